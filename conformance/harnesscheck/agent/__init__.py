@@ -1,0 +1,5 @@
+"""The agent port."""
+
+from typing import TypeAlias
+
+Adapter: TypeAlias = object

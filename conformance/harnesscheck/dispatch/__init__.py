@@ -1,0 +1,5 @@
+"""The dispatch port."""
+
+from typing import TypeAlias
+
+Adapter: TypeAlias = object

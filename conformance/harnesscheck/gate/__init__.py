@@ -1,0 +1,5 @@
+"""The gate port."""
+
+from typing import TypeAlias
+
+Adapter: TypeAlias = object

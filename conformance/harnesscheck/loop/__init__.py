@@ -1,0 +1,5 @@
+"""The loop port."""
+
+from typing import TypeAlias
+
+Adapter: TypeAlias = object

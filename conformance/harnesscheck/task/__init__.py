@@ -1,0 +1,5 @@
+"""The task port."""
+
+from typing import TypeAlias
+
+Adapter: TypeAlias = object

@@ -1,0 +1,242 @@
+"""dispatch: one tool call, from request to envelope."""
+
+from harness_spec._rule import MUST, SHOULD, Rule, rules_in
+
+TERMS = """\
+One tool call, from request to envelope.
+
+An *attempt* is one entry into a handler. A call ends in one *envelope*: a result or an error
+kind, and the number of attempts. The kinds are closed: `not_found` (JSON-RPC code -32601),
+`schema` (-32602), and `timeout`, `transient`, `internal` and `budget_exceeded` (all -32603).
+
+A handler raises a *transient* error to say "nothing was committed, try again". A tool is not
+idempotent unless it is registered so. A timeout is per attempt and leaves out queueing. An attempt
+is *live* until it exits or times out. A handler that runs on after that may keep its slot, so a
+hang is judged only once every handler has been released. "While attempts remain" stops binding
+when every caller has cancelled, or when a deadline for the whole call has passed.
+"""
+
+FEATURES = {
+    "codes": "error envelopes carry a JSON-RPC code",
+    "call-budget": "a limit on the number of calls",
+    "keys": "idempotency keys, which expire",
+    "concurrency": "a limit on the attempts that are live at once",
+    "cancel": "a caller can cancel its call",
+    "full-schema": "every validation keyword of JSON Schema Draft 2020-12 is enforced",
+    "blocking": "a handler may be a plain function that blocks its thread",
+    "deadline": "a time limit for a whole call, queueing and retries included",
+}
+
+UNKNOWN_TOOL = Rule(
+    "dispatch.unknown-tool",
+    MUST,
+    "An unknown tool gives `not_found`, with no attempt.",
+    why="Models invent tool names. A near match runs the wrong tool; an exception ends the run.",
+    fix="Look the exact name up first, and answer `not_found` when it is missing.",
+    note="MCP differs: there an unknown tool is -32602, and invalid arguments come back as a "
+    "result with `isError`. An adapter for an MCP server translates both.",
+)
+SCHEMA_BEFORE_HANDLER = Rule(
+    "dispatch.schema-before-handler",
+    MUST,
+    "Arguments that fail the tool's JSON Schema give `schema` before any handler runs; valid "
+    "ones reach it unchanged.",
+    why="A handler that gets `true` for an amount may commit before it notices.",
+    fix="Validate with a real JSON Schema library, without coercion, before the call is queued.",
+    note="Judged on objects, strings, integers and `required`; on the other keywords with the "
+    "feature `full-schema`.",
+)
+ERROR_CODES = Rule(
+    "dispatch.error-codes",
+    MUST,
+    "Each kind carries its JSON-RPC code.",
+    why="Clients branch on the code, and retry or give up by it.",
+    fix="Take the code from one table, keyed by kind.",
+    needs=("codes",),
+)
+TIMEOUT_ENFORCED = Rule(
+    "dispatch.timeout-enforced",
+    MUST,
+    "An attempt that honours cancellation and outlasts its timeout ends as a timeout; a quicker "
+    "one is not cut short.",
+    why="Without a timeout one tool stalls the session; with an early one, good work is lost.",
+    fix="Start a fresh timer for each attempt, once it has its slot.",
+)
+UNSAFE_TIMEOUT_NEVER_RETRIES = Rule(
+    "dispatch.unsafe-timeout-never-retries",
+    MUST,
+    "After a non-idempotent tool times out, that call makes no further attempt.",
+    why="A payment that timed out may have gone through. A retry charges the card twice.",
+    fix="Retry a timeout only if the tool is registered as idempotent.",
+    note="A handler's own timeout error may be reported as `timeout` or as `internal`. Either "
+    "way, a non-idempotent tool is not tried again.",
+)
+IDEMPOTENT_TIMEOUT_RETRIES = Rule(
+    "dispatch.idempotent-timeout-retries",
+    MUST,
+    "An idempotent tool's timeout is retried while attempts remain.",
+    why="A slow read is safe to repeat, and giving up costs a model request.",
+    fix="Count a timeout as retryable when the tool is idempotent.",
+)
+TRANSIENT_RETRIES = Rule(
+    "dispatch.transient-retries",
+    MUST,
+    "A transient error is retried while attempts remain, idempotent tool or not.",
+    why="The handler has said that nothing was committed.",
+    fix="Retry the transient error for every tool, up to the attempt limit.",
+)
+OTHER_ERRORS_NEVER_RETRY = Rule(
+    "dispatch.other-errors-never-retry",
+    MUST,
+    "Any other handler exception gives `internal`, and no further attempt.",
+    why="A handler that crashed may have crashed after its commit.",
+    fix="List the errors to retry. Most retry libraries retry every exception by default.",
+)
+SUCCESS_IS_FINAL = Rule(
+    "dispatch.success-is-final",
+    MUST,
+    "After an attempt has returned in time, whatever its value, that call makes no further one.",
+    why="A write that returns nothing looks like a failure to code that tests the result.",
+    fix="Decide on a retry by how the attempt ended, never by the value that it returned.",
+)
+BUDGET_YIELDS = Rule(
+    "dispatch.budget-yields",
+    MUST,
+    "With no tool calls left, a new call gives `budget_exceeded`, with no attempt; a repeat of a "
+    "known key may share instead.",
+    why="The call budget is the last bound on an agent that loops.",
+    fix="Check and charge the budget in one step, before the call queues.",
+    needs=("call-budget",),
+    note="Whether refused calls, repeats and retries are charged is free. No more calls than the "
+    "budget may reach a handler, and none is turned away while some is certainly left.",
+)
+ATTEMPTS_BOUNDED = Rule(
+    "dispatch.attempts-bounded",
+    MUST,
+    "A call makes at most `max_attempts` attempts, the first included.",
+    why="Extra attempts multiply the load on a service that is already failing.",
+    fix="Count the first attempt too, and keep one count for all kinds of failure.",
+)
+ENVELOPE_TRUTHFUL = Rule(
+    "dispatch.envelope-truthful",
+    MUST,
+    "`attempts` equals the handler entries, `kind` is the last failure, `result` is the "
+    "handler's. A call answered from another's execution may report 0 attempts.",
+    why="The model and the operator decide what to do next from the envelope alone.",
+    fix="Count attempts where the handler is entered, and build the envelope from the last one.",
+)
+ALWAYS_ANSWERS = Rule(
+    "dispatch.always-answers",
+    MUST,
+    "Every call that its caller did not cancel gets one envelope: no exception, no hang.",
+    why="A call with no result leaves a conversation that model providers reject.",
+    fix="Turn every failure into an envelope; free slots and wake waiters in a `finally`.",
+)
+KEY_COLLAPSES = Rule(
+    "dispatch.key-collapses",
+    MUST,
+    "A call with the same key, tool and arguments as an unfinished call (queued, running or "
+    "backing off) shares that execution and its outcome.",
+    why="A duplicate that arrives before the first call has finished runs the payment twice.",
+    fix="Reserve the key before the first `await`, and hold it until the call has its envelope.",
+    needs=("keys",),
+    note="HTTP APIs answer 409 to a duplicate in flight and leave the retry to the client. Here "
+    "the client is a model, which may answer an error with a new key, so the two are merged.",
+)
+KEY_IS_CALLERS = Rule(
+    "dispatch.key-is-callers",
+    MUST,
+    "Equal arguments with no key, or with different keys, run separately.",
+    why="Two payments of the same amount are two payments.",
+    fix="Merge calls only on a key that the caller gave. Never derive one from the arguments.",
+)
+CONCURRENCY_BOUNDED = Rule(
+    "dispatch.concurrency-bounded",
+    MUST,
+    "No more attempts are live at once than the limit.",
+    why="A model can ask for forty calls at once; the database behind them cannot take it.",
+    fix="Take a slot for every attempt, retries included, from one pool for all tools.",
+    needs=("concurrency",),
+)
+KEY_REMEMBERS_SUCCESS = Rule(
+    "dispatch.key-remembers-success",
+    SHOULD,
+    "Until the key expires, a repeat gets the stored result without an attempt.",
+    why="A caller that lost the answer will ask again.",
+    fix="Store the envelope under the key, and test for the key, not for a truthy result.",
+    needs=("keys",),
+    note="A key's lifetime may be counted from any moment between the call and its last use.",
+)
+KEY_REMEMBERS_UNKNOWN = Rule(
+    "dispatch.key-remembers-unknown",
+    SHOULD,
+    "Until the key expires, a repeat of a non-idempotent call that timed out, crashed or was "
+    "cancelled mid-attempt makes no attempt: it may have committed.",
+    why="Otherwise the retry that the dispatcher refused to make is made by its caller.",
+    fix="Keep the key after an unknown outcome. Free it only when a repeat is safe.",
+    needs=("keys",),
+    note="Most caches store successes alone. An unknown outcome is remembered too, because it is "
+    "the one case in which the caller is sure to ask again and a second run can do harm.",
+)
+KEY_EXPIRES = Rule(
+    "dispatch.key-expires",
+    SHOULD,
+    "After expiry the key runs afresh, but never while a non-idempotent handler for it is still "
+    "running.",
+    why="Keys that never expire leak memory; one that expires mid-run lets a second run start.",
+    fix="Start the key's lifetime when its last handler has exited.",
+    needs=("keys",),
+    note="A key must be gone once it has lain unused for twice its lifetime, which leaves room "
+    "for a periodic sweep.",
+)
+KEY_BINDS_CALL = Rule(
+    "dispatch.key-binds-call",
+    SHOULD,
+    "A key reused with another tool or other arguments never returns the first call's result.",
+    why="The caller is told that a payment of 2 went through, and only a payment of 1 did.",
+    fix="Store the tool and arguments with the key, and refuse a call that differs.",
+    needs=("keys",),
+    note="Refusing the second call and running it separately are both legal.",
+)
+CANCEL_ISOLATED = Rule(
+    "dispatch.cancel-isolated",
+    SHOULD,
+    "Cancelling one caller never cancels or strands another.",
+    why="Callers that share a key share a task, and a cancel travels down to it.",
+    fix="Run the execution apart from its callers, and stop it only when the last has left.",
+    needs=("cancel",),
+)
+CANCEL_REACHES_HANDLER = Rule(
+    "dispatch.cancel-reaches-handler",
+    SHOULD,
+    "A handler is cancelled when its attempt times out. One whose callers have all cancelled "
+    "starts no new attempt.",
+    why="Work that nobody waits for still moves money.",
+    fix="Cancel the handler on a timeout, and check for callers before each attempt.",
+    needs=("cancel",),
+)
+SLOTS_RETURN = Rule(
+    "dispatch.slots-return",
+    SHOULD,
+    "However calls end, full concurrency is available afterwards.",
+    why="A slot lost on a rare path slows the dispatcher day by day, and then stops it.",
+    fix="Free the slot in a `finally`, or when the handler's task is done.",
+    needs=("concurrency",),
+)
+STUBBORN_HANDLER = Rule(
+    "dispatch.stubborn-handler",
+    SHOULD,
+    "A handler that ignores cancellation, or a blocking one, still gives its caller a timeout on "
+    "time.",
+    why="`asyncio.wait_for` and `asyncio.timeout` wait for the handler to agree to stop.",
+    fix="Run the handler in a task of its own, and answer at the timeout without awaiting it.",
+)
+BACKS_OFF = Rule(
+    "dispatch.backs-off",
+    SHOULD,
+    "Time passes before each retry.",
+    why="Immediate retries use up every attempt within the same outage.",
+    fix="Wait before each retry, longer each time, with jitter.",
+)
+
+RULES = rules_in(globals())

@@ -1,0 +1,1 @@
+"""The gate part of the contract."""

@@ -1,0 +1,1 @@
+"""The loop part of the contract."""
