@@ -51,7 +51,8 @@ class World(Protocol[_Step_contra, _Fact_co]):
 
     def step(self, step: _Step_contra, /) -> Sequence[_Fact_co]: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """May be called more than once."""
 
 
 class Pick(Protocol):

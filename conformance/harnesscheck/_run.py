@@ -1,0 +1,136 @@
+"""The driver: runs steps against a target, drains the world, and has the trace judged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from harness_spec import RULES
+from harness_spec._judgement import Finding
+from harnesscheck._part import Offer, Pick, Scenario, SomePart, SomeScenario
+from harnesscheck._stage import Stalled
+from harnesscheck._subject import Subject, load_part
+
+_TRIES_WHEN_STALLED = 4
+
+
+class Watch(Protocol):
+    """Is told what is about to run, so that a hang or a crash can be pinned on its scenario."""
+
+    def begin(self, setup: object) -> None: ...
+
+    def step(self, step: object) -> None: ...
+
+    def end(self) -> None: ...
+
+
+class Unwatched:
+    def begin(self, setup: object) -> None:
+        pass
+
+    def step(self, step: object) -> None:
+        pass
+
+    def end(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Bench:
+    """One part of one target, ready to be run."""
+
+    subject: Subject
+    part: SomePart
+    offer: Offer
+    watch: Watch
+
+    @classmethod
+    def of(cls, subject: Subject, part: str, watch: Watch | None = None) -> Self:
+        return cls(subject, load_part(part), subject.offers[part], watch or Unwatched())
+
+    def suits(self, scenario: SomeScenario) -> bool:
+        return self.part.needs(scenario) <= self.offer.features
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    scenario: SomeScenario  # without the drain, which is worked out afresh on every run
+    facts: Sequence[object]
+    findings: Sequence[Finding]
+    exercised: Counter[str]
+    steps_run: int
+
+
+class Run:
+    """One scenario under way. Use it as a context manager."""
+
+    def __init__(self, bench: Bench, setup: object) -> None:
+        self.bench, self.setup = bench, setup
+        self.guide = bench.part.guide(setup, bench.offer)
+        self.steps: list[object] = []
+        self.facts: list[object] = []
+        bench.watch.begin(setup)
+        try:
+            self._world = bench.subject.world(bench.part, setup, 0)
+        except BaseException:
+            bench.watch.end()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        try:
+            self._world.close()
+        finally:
+            self.bench.watch.end()
+
+    def step(self, step: object) -> None:
+        self.bench.watch.step(step)
+        self.steps.append(step)
+        facts = self._world.step(step)
+        self.facts.extend(facts)
+        self.guide.see(step, facts)
+
+    def take(self, steps: Iterable[object]) -> None:
+        for step in steps:
+            self.step(step)
+
+    def move(self, name: str, pick: Pick) -> None:
+        self.take(getattr(self.guide, name)(pick))
+
+    def finish(self) -> Outcome:
+        part, features = self.bench.part, self.bench.offer.features
+        scenario = Scenario(self.setup, tuple(self.steps))
+        self.take(self.guide.drain())
+        judgement = part.judge(self.setup, features, self.facts)
+        if part.judge_rerun is not None:
+            part.judge_rerun(judgement, self.facts, self._rerun())
+        findings = [f for f in judgement.findings if RULES[f.rule].applies_to(features)]
+        return Outcome(scenario, self.facts, findings, judgement.exercised, len(self.steps))
+
+    def _rerun(self) -> list[object]:
+        self._world.close()
+        self._world = self.bench.subject.world(self.bench.part, self.setup, 1)
+        return [fact for step in self.steps for fact in self._world.step(step)]
+
+
+def drive(bench: Bench, setup: object, script: Callable[[Run], None]) -> Outcome:
+    """Run `script` on a fresh world and judge what happened. Raises Mishap or AdapterError."""
+    tries = 0
+    while True:
+        try:
+            with Run(bench, setup) as run:
+                script(run)
+                return run.finish()
+        except Stalled:
+            tries += 1
+            if tries == _TRIES_WHEN_STALLED:
+                raise
+
+
+def play(bench: Bench, scenario: SomeScenario) -> Outcome:
+    return drive(bench, scenario.setup, lambda run: run.take(scenario.steps))

@@ -1,0 +1,14 @@
+"""Asks CrossHair whether a function's contracts hold over all paths."""
+
+from crosshair.core_and_libs import MessageType, analyze_function, run_checkables
+from crosshair.options import AnalysisKind, AnalysisOptionSet
+
+
+def confirmed(function):
+    """True only if there is a postcondition, and every one is confirmed."""
+    options = AnalysisOptionSet(
+        analysis_kind=[AnalysisKind.icontract], per_condition_timeout=30, report_all=True
+    )
+    checks = analyze_function(function, options)
+    states = [message.state for message in run_checkables(checks)]
+    return bool(checks) and states == [MessageType.CONFIRMED] * len(checks)
