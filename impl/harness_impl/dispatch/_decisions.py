@@ -1,0 +1,13 @@
+"""The spec's decisions, cached: their domains are small, and a contract check costs 6-10 us."""
+
+from functools import cache, lru_cache
+
+from harness_spec.dispatch import _admission, _keys, _retry, _slots
+
+admit = cache(_admission.admit)
+keeps_outcome = cache(_keys.keeps_outcome)
+may_have_committed = cache(_keys.may_have_committed)
+next_key_state = cache(_keys.next_key_state)
+busy_after_request = lru_cache(1024)(_slots.busy_after_request)
+busy_after_release = lru_cache(1024)(_slots.busy_after_release)
+should_retry = lru_cache(1024)(_retry.should_retry)

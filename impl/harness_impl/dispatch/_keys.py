@@ -1,0 +1,61 @@
+"""The idempotency keys in use. Their states change as the spec's `next_key_state` says."""
+
+from asyncio import Future
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness_impl.dispatch._decisions import next_key_state
+from harness_impl.dispatch._values import Envelope
+from harness_spec import Json
+from harness_spec._json import canonical
+from harness_spec.dispatch._keys import KeyEvent, KeyState
+
+
+@dataclass(slots=True)
+class Entry:
+    key: str
+    tool: str
+    arguments: Json
+    state: KeyState = KeyState.FREE
+    join: Callable[[float | None], Future[Envelope]] | None = None  # while it is executing
+    outcome: Envelope | None = None  # afterwards
+    expires: float = 0.0
+
+    def is_for(self, tool: str, arguments: Json) -> bool:
+        return tool == self.tool and canonical(arguments) == canonical(self.arguments)
+
+
+class Keys:
+    def __init__(self, lifetime: float) -> None:
+        self._lifetime = lifetime
+        self.entries: dict[str, Entry] = {}
+        self._ageing: deque[Entry] = deque()  # all live equally long, so the oldest is first
+
+    def reserve(self, key: str, tool: str, arguments: Json) -> Entry:
+        entry = self.entries[key] = Entry(key, tool, arguments)
+        self._apply(entry, KeyEvent.RESERVED)
+        return entry
+
+    def finish(self, entry: Entry, kept: Envelope | None) -> None:
+        entry.join, entry.outcome = None, kept
+        self._apply(entry, KeyEvent.OUTCOME_DROPPED if kept is None else KeyEvent.OUTCOME_KEPT)
+
+    def handlers_exited(self, entry: Entry, now: float) -> None:
+        if self._apply(entry, KeyEvent.HANDLERS_EXITED) is KeyState.REMEMBERED:
+            entry.expires = now + self._lifetime
+            self._ageing.append(entry)
+
+    def sweep(self, now: float) -> None:
+        while self._ageing and self._ageing[0].expires <= now:
+            self._apply(self._ageing.popleft(), KeyEvent.LIFETIME_OVER)
+
+    def _apply(self, entry: Entry, event: KeyEvent) -> KeyState | None:
+        """The entry's new state, if the event changed it."""
+        state = next_key_state(entry.state, event)
+        if state is entry.state:
+            return None
+        entry.state = state
+        if state is KeyState.FREE:
+            del self.entries[entry.key]
+        return state

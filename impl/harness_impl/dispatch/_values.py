@@ -1,0 +1,109 @@
+"""What goes into the dispatcher, and what comes out."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from harness_impl.dispatch._settings import check_seconds
+from harness_spec import Json, JsonObject
+from harness_spec.dispatch import CODES, Kind
+
+# The schema, not the type checker, vouches for the arguments: a handler may name any type for them.
+Handler: TypeAlias = Callable[[Any], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A handler takes the call's arguments. One that is not `async def` runs in a thread."""
+
+    name: str
+    handler: Handler
+    schema: JsonObject | bool = field(default_factory=lambda: {"type": "object"})
+    _: KW_ONLY
+    idempotent: bool = False
+    timeout: float | None = None  # seconds for each attempt; None takes the dispatcher's
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f"a tool's name must be text that is not empty, not {self.name!r}")
+        if not callable(self.handler):
+            raise TypeError(f"the handler of {self.name!r} must be callable, not {self.handler!r}")
+        if not isinstance(self.idempotent, bool):  # "false" is truthy, and would allow retries
+            raise TypeError(
+                f"idempotent of {self.name!r} must be True or False, not {self.idempotent!r}"
+            )
+        if self.timeout is not None:
+            check_seconds(f"the timeout of {self.name!r}", self.timeout)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One request in a batch. The fields are the parameters of `Dispatcher.dispatch`."""
+
+    tool: str
+    arguments: Json
+    _: KW_ONLY
+    key: str | None = None
+    timeout: float | None = None
+    deadline: float | None = None
+
+    def __post_init__(self) -> None:
+        check_options(self.key, self.timeout, self.deadline)
+
+
+def check_options(key: str | None, timeout: float | None, deadline: float | None) -> None:
+    if key is not None and not isinstance(key, str):
+        raise TypeError(f"a key must be text, not {key!r}")
+    if timeout is not None:
+        check_seconds("timeout", timeout)
+    if deadline is not None:
+        check_seconds("deadline", deadline)
+
+
+@dataclass(frozen=True, slots=True)
+class Ok:
+    result: object
+    attempts: int
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    kind: Kind
+    message: str
+    attempts: int = 0
+    outcome_unknown: bool = False  # a handler was entered, and may have committed
+
+    @property
+    def code(self) -> int:
+        """The JSON-RPC error code."""
+        return CODES[self.kind]
+
+
+Envelope: TypeAlias = Ok | Error
+
+
+class Attempt(NamedTuple):
+    """One entry into a handler. `number` counts from 1."""
+
+    tool: str
+    key: str | None
+    number: int
+
+
+class Load(NamedTuple):
+    """Slots in use, attempts that wait for one, and keys held."""
+
+    running: int
+    queued: int
+    keys: int
+
+
+class Observer(Protocol):
+    """Told of every attempt, on the event loop's thread."""
+
+    def attempt_started(self, attempt: Attempt, /) -> None:
+        """Called before the handler is entered. If this raises, the handler is not entered."""
+
+    def attempt_ended(self, attempt: Attempt, outcome: Envelope, /) -> None:
+        """Called once for each attempt that started: when it exits, times out or is abandoned."""
