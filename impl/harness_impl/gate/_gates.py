@@ -1,0 +1,125 @@
+"""The built-in gates, and the shape of a user's own. None holds state, so chains can share them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Protocol
+
+import re2
+
+from harness_impl.gate._ledger import Ledger
+from harness_impl.gate._limits import texts, whole
+from harness_spec.gate import BuiltIn, Call, is_spent, is_stale
+from harness_spec.gate._values import strings_in
+
+
+class Gate(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def check(self, call: Call, ledger: Ledger, /) -> str | None:
+        """The reason to deny the call, or None to allow it."""
+
+
+@dataclass(frozen=True, slots=True)
+class CustomGate:
+    """A gate made of a name and a function."""
+
+    name: str
+    check: Callable[[Call, Ledger], str | None]
+
+
+class Whitelist:
+    """Denies every tool but these."""
+
+    name = BuiltIn.WHITELIST.value
+
+    def __init__(self, tools: Iterable[str]) -> None:
+        self.tools = frozenset(texts("the allowed tools", tools))
+
+    def check(self, call: Call, ledger: Ledger) -> str | None:
+        return None if call.tool in self.tools else f"the tool {call.tool!r:.100} is not allowed"
+
+
+class Regex:
+    """Denies a call if an RE2 pattern is found in any of its strings, at any depth."""
+
+    name = BuiltIn.REGEX.value
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = texts("the patterns", patterns)
+        self._finders = [(pattern, finder(pattern)) for pattern in self.patterns]
+
+    def check(self, call: Call, ledger: Ledger) -> str | None:
+        for text in strings_in(call.args):
+            for pattern, found_in in self._finders:
+                if found_in(text):  # the text stays out of the reason: it may be a secret
+                    return f"an argument matches the forbidden pattern {pattern}"
+        return None
+
+
+class Recency:
+    """Denies a call more than `window` turns after the last result, unless it is a refresher."""
+
+    name = BuiltIn.RECENCY.value
+
+    def __init__(self, window: int, refreshers: Iterable[str] = ()) -> None:
+        self.window = whole("the window", window)
+        self.refreshers = frozenset(texts("the refreshers", refreshers))
+
+    def check(self, call: Call, ledger: Ledger) -> str | None:
+        if not is_stale(call.turn, ledger.totals, self.window, call.tool in self.refreshers):
+            return None
+        advice = f"; call {' or '.join(sorted(self.refreshers))} first" if self.refreshers else ""
+        return (
+            f"the last result is from turn {ledger.latest_turn}, and turn {call.turn} is outside "
+            f"the window of {self.window}{advice}"
+        )
+
+
+class Budget:
+    """Denies every call once the ledger holds this many tokens."""
+
+    name = BuiltIn.BUDGET.value
+
+    def __init__(self, tokens: int) -> None:
+        self.tokens = whole("the token budget", tokens)
+
+    def check(self, call: Call, ledger: Ledger) -> str | None:
+        if not is_spent(ledger.tokens, self.tokens):
+            return None
+        return f"the token budget of {self.tokens} is spent"
+
+
+class PerToolBudget:
+    """Denies a tool once its own rows hold its share of tokens. Other tools pass."""
+
+    name = BuiltIn.PER_TOOL.value
+
+    def __init__(self, shares: Mapping[str, int]) -> None:
+        tools = texts("the tools with a share", shares)
+        self.shares = MappingProxyType({t: whole(f"the share of {t!r}", shares[t]) for t in tools})
+
+    def check(self, call: Call, ledger: Ledger) -> str | None:
+        share = self.shares.get(call.tool)
+        if share is None or not is_spent(ledger.tokens_of(call.tool), share):
+            return None
+        return f"the tool {call.tool!r} has used its share of {share} tokens"
+
+
+def finder(pattern: str) -> Callable[[str], bool]:
+    """A linear-time test for `pattern` anywhere in a text."""
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        compiled = re2.compile(_utf8(pattern), options)
+    except re2.error as error:
+        cause = error.args[0]
+        said = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
+        raise ValueError(f"bad pattern {pattern!r:.100} (the syntax is RE2's): {said}") from None
+    return lambda text: compiled.search(_utf8(text)) is not None
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")  # JSON can carry half a surrogate pair
