@@ -1,0 +1,105 @@
+"""Values as JSON and back. Whatever crosses the loop's edge is copied, so none is ever shared."""
+
+import json
+from collections.abc import Sequence
+from typing import TypeVar, cast
+
+from harness_impl.loop._values import Call, Outcome, Plan, Step
+from harness_spec import Json, JsonObject
+
+_T = TypeVar("_T")
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+_DECODER = json.JSONDecoder()
+
+# Well inside Python's recursion limit, so that what was accepted once can always be read again.
+MAX_DEPTH = 100
+
+
+def dump(value: Json) -> str:
+    return _ENCODER.encode(value)
+
+
+def load(line: str) -> JsonObject:
+    return cast(JsonObject, _DECODER.raw_decode(line)[0])
+
+
+def copy(value: object, depth: int = 0) -> Json:
+    """A deep copy of a JSON value, or a ValueError that says why it is not one."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"not a JSON value: nested more than {MAX_DEPTH} deep, or circular")
+    if isinstance(value, dict):
+        return {expect(str, key, "a key"): copy(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [copy(item, depth + 1) for item in value]
+    if isinstance(value, float) and value - value == 0:
+        return value
+    raise ValueError(f"not a JSON value: {value!r:.60}")
+
+
+def expect(kind: type[_T], value: object, what: str) -> _T:
+    if not isinstance(value, kind):
+        raise ValueError(f"{what} must be of type {kind.__name__}, not {value!r:.60}")
+    return value
+
+
+def text(record: JsonObject, name: str) -> str:
+    return expect(str, record[name], name)
+
+
+def record(value: Json) -> JsonObject:
+    return expect(dict, value, "a record")
+
+
+def _records(value: Json) -> Sequence[JsonObject]:
+    return [record(item) for item in expect(list, value, "a list of records")]
+
+
+def copy_call(call: Call) -> Call:
+    return Call(call.tool, copy(call.arguments), call.ref, call.id)
+
+
+def copy_outcome(outcome: Outcome) -> Outcome:
+    return Outcome(copy_call(outcome.call), copy(outcome.value), outcome.error, outcome.message)
+
+
+def copy_plan(plan: Plan) -> Plan:
+    steps = (Step(tuple(map(copy_call, step.calls)), step.note) for step in plan.steps)
+    return Plan(tuple(steps), copy(plan.answer))
+
+
+def plan_json(plan: object) -> JsonObject:
+    """A planner's reply as JSON, or a ValueError that says what is wrong with it."""
+    if isinstance(plan, list | tuple):
+        plan = Plan(plan)
+    plan = expect(Plan, plan, "a planner's reply")
+    return {"steps": [_step_json(step) for step in plan.steps], "answer": copy(plan.answer)}
+
+
+def _step_json(step: object) -> JsonObject:
+    step = expect(Step, step, "a step")
+    calls = [_call_json(expect(Call, call, "a call")) for call in step.calls]
+    return {"calls": calls, "note": expect(str, step.note, "a step's note")}
+
+
+def _call_json(call: Call) -> JsonObject:
+    return {
+        "tool": expect(str, call.tool, "a tool's name"),
+        "arguments": copy(call.arguments),
+        "ref": expect(str, call.ref, "a call's ref"),
+    }
+
+
+def plan_from(body: JsonObject, number: int) -> Plan:
+    """The plan with this number, its calls given their ids."""
+    steps = (_step_from(s, f"{number}.{n}") for n, s in enumerate(_records(body["steps"]), 1))
+    return Plan(tuple(steps), body["answer"])
+
+
+def _step_from(body: JsonObject, step_id: str) -> Step:
+    calls = (
+        Call(text(call, "tool"), call["arguments"], text(call, "ref"), f"{step_id}.{n}")
+        for n, call in enumerate(_records(body["calls"]), 1)
+    )
+    return Step(tuple(calls), text(body, "note"))
