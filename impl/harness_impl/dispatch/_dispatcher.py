@@ -85,7 +85,7 @@ class Dispatcher:
         return await self._submit(tool, arguments, key, timeout, deadline)
 
     async def gather(self, calls: Iterable[Call]) -> list[Envelope]:
-        """Admit the calls in order, run them as slots allow, and return their envelopes in order."""
+        """Admit the calls in order, and run them as slots allow. The envelopes keep the order."""
         batch = list(calls)
         for call in batch:  # all of them first: an error halfway would orphan those under way
             if not isinstance(call, Call):
@@ -106,7 +106,7 @@ class Dispatcher:
         timeout: float | None = None,
         deadline: float | None = None,
     ) -> asyncio.Future[Envelope]:
-        """Never yields, so a key is reserved and the budget charged in the step that checks them."""
+        """Never yields: a key is reserved and the budget charged in the step that checks them."""
         loop, keys = asyncio.get_running_loop(), self._shared.keys
         keys.sweep(loop.time())
         registered = self._tools.get(tool) if isinstance(tool, str) else None

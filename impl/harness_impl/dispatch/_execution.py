@@ -154,6 +154,9 @@ class Execution:
                 if not self._finished:
                     self._finish(self._not_started(f"the tool was not run: {describe(error)}"))
                 return None
+            if self._finished:  # the observer cancelled the last caller
+                self._close(attempt, self._not_started("the call was cancelled"))
+                return None
         ATTEMPT.set(attempt)
         self._attempts += 1
         self._handlers += 1
