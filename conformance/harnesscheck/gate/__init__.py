@@ -1,5 +1,27 @@
-"""The gate port."""
+"""The gate port: what an adapter for a gate chain is handed, and what it returns."""
 
-from typing import TypeAlias
+from harness_spec.gate import Call, GateDecision, Row
+from harnesscheck.gate._port import (
+    Adapter,
+    CustomGate,
+    EachCall,
+    Outcome,
+    Report,
+    Result,
+    Setup,
+    WholeList,
+)
 
-Adapter: TypeAlias = object
+__all__ = [
+    "Adapter",
+    "Call",
+    "CustomGate",
+    "EachCall",
+    "GateDecision",
+    "Outcome",
+    "Report",
+    "Result",
+    "Row",
+    "Setup",
+    "WholeList",
+]

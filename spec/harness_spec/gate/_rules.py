@@ -5,11 +5,13 @@ from harness_spec._rule import MUST, SHOULD, Rule, rules_in
 TERMS = """\
 May this call run, and what may the model see?
 
-A *call* has a turn, a tool name and arguments. Turns never run backwards; several calls may share
-one. A *gate* is a deterministic function of a call and the ledger: it allows, or denies with a
-reason. A *chain* asks its gates in order, and a call that one of them denies is *refused*. The
-chain's verdict is a `ChainOutcome`: the call, and each consulted gate's `GateDecision` (the gate's
-name, whether it allowed, and the reason). "Denies exactly" speaks of a gate that is consulted.
+A *call* has a turn, a tool name and arguments. Turns count from 1 and never run backwards; several
+calls may share one.
+
+A *gate* is a deterministic function of a call and the ledger: it allows, or denies with a reason.
+A *chain* asks its gates in order, and a call that one of them denies is *refused*. The chain's
+verdict is a `ChainOutcome`: the call, and each consulted gate's `GateDecision` (the gate's name,
+whether it allowed, and the reason). "Denies exactly" speaks of a gate that is consulted.
 
 The built-in gates are named `whitelist` (a set of allowed tools), `regex` (patterns that no
 argument may match), `recency` (a *window* of turns, and the *refreshers*: tools that it always
@@ -38,7 +40,7 @@ DETERMINISTIC = Rule(
     MUST,
     "The same calls and results give the same decisions.",
     why="A refusal that cannot be reproduced cannot be reviewed, and a retry may get through.",
-    fix="Decide from the call and the ledger alone: no clock, no chance, no state shared by chains.",
+    fix="Decide from the call and the ledger alone: no clock, no chance, no shared state.",
     note="The verdict and the gate that it names are compared. The wording of reasons is free.",
 )
 IN_ORDER = Rule(
@@ -47,7 +49,7 @@ IN_ORDER = Rule(
     "The built-in gates that are present run as whitelist, regex, recency, budget; a refusal names "
     "the first that denies.",
     why="Told that a forbidden tool is over budget, the model or the operator raises the budget.",
-    fix="Keep the gates in one list, check its order when it is built, and report the first denial.",
+    fix="Keep the gates in one list, check its order when it is built, and name the first denial.",
 )
 SHORT_CIRCUITS = Rule(
     "gate.short-circuits",
@@ -105,7 +107,7 @@ REFUSAL_NEVER_IN_LEDGER = Rule(
     "A refusal leaves the ledger as it was: no zero, negative or made-up row.",
     why="Even a row of zero tokens moves the latest turn, so a call refused as stale passes when "
     "the model simply asks again.",
-    fix="Count refusals beside the ledger. Append a row only for a result that the model was shown.",
+    fix="Count refusals beside the ledger. Append a row only for a result that was shown.",
 )
 REFUSALS_COUNTED = Rule(
     "gate.refusals-counted",

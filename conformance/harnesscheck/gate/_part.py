@@ -1,0 +1,96 @@
+"""The gate part, as the pipeline sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from harness_spec.gate import _rules as rules
+from harness_spec.gate._judge import judge, judge_rerun
+from harness_spec.gate._trace import (
+    Ask,
+    Consulted,
+    Dispatched,
+    Escaped,
+    Fact,
+    Reply,
+    Setup,
+    Step,
+    UserGate,
+)
+from harnesscheck._errors import AdapterError
+from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.gate._cases import cases
+from harnesscheck.gate._guide import GateGuide
+from harnesscheck.gate._setups import needs, pick_setup, setups, simpler
+from harnesscheck.gate._story import narrate
+from harnesscheck.gate._tools import TOOLS
+from harnesscheck.gate._world import GateWorld
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+_PLANS = {
+    "quick": Plan(depth=2, walks=100, examples=5, moves=8),
+    "normal": Plan(depth=3, walks=600, examples=50, moves=12),
+    "deep": Plan(depth=4, walks=8000, examples=500, moves=25),
+}
+_PLANS_IN_REAL_TIME = {  # where every step waits for the target to fall quiet
+    "quick": Plan(depth=1, walks=8, examples=0, moves=5),
+    "normal": Plan(depth=1, walks=40, examples=5, moves=8),
+    "deep": Plan(depth=2, walks=200, examples=20, moves=12),
+}
+
+
+def _plan(effort: Effort, offer: Offer) -> Plan:
+    return (_PLANS_IN_REAL_TIME if offer.real_clock else _PLANS)[effort]
+
+
+def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
+    """A chain that is not wired up runs nothing, and would pass for one that refuses well."""
+    custom = (UserGate("guard", ()),) if "custom-gates" in offer.features else ()
+    facts = play(Scenario(Setup(custom=custom), (Ask(1, "read"),)))
+    for fact in facts:
+        if isinstance(fact, Escaped):
+            raise AdapterError(f"a plain call that no gate denies raised {fact.error}")
+    if Dispatched(1) not in facts:
+        raise AdapterError("a plain call that no gate denies never reached setup.run")
+    if custom and Consulted(1, "guard") not in facts:
+        raise AdapterError("'custom-gates' is declared, but setup.custom was never consulted")
+
+
+def _strategy(setup: Setup, offer: Offer) -> "SearchStrategy[Step]":
+    from hypothesis import strategies as st
+
+    # No line ends: engines differ on whether `$` matches before a final one.
+    pieces = st.sampled_from(("rm -rf", "secret", "7", ".env", "sudo ", " ", '"', "\\", "é", "字"))
+    texts = st.lists(pieces, max_size=3).map("".join)
+    values = texts | st.lists(texts, max_size=2) | st.fixed_dictionaries({"inner": texts})
+    return st.builds(
+        Ask,
+        turn=st.integers(1, 12),
+        tool=st.sampled_from(TOOLS),
+        args=st.dictionaries(st.sampled_from(("cmd", "path")), values),
+        tokens=st.integers(0, 50),
+        reply=st.sampled_from(Reply),
+    )
+
+
+PART: Part[Setup, Step, Fact] = Part(
+    name="gate",
+    setup_shape=Setup,
+    step_shape=Step,
+    fact_shape=Fact,
+    world=GateWorld,
+    judge=judge,
+    judge_rerun=judge_rerun,
+    liveness=rules.EVERY_CALL_AUDITED,
+    control=_control,
+    needs=needs,
+    cases=cases,
+    setups=setups,
+    pick_setup=pick_setup,
+    guide=GateGuide,
+    strategy=_strategy,
+    plan=_plan,
+    simpler=simpler,
+    narrate=narrate,
+)

@@ -1,0 +1,73 @@
+"""The suite's tools. A call's arguments say how it ends, so equal calls have equal results."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+
+from harness_spec import JsonObject
+from harness_spec.gate._trace import Ask, Output, Reply
+from harnesscheck._errors import AdapterError
+
+TOOLS = ("read", "write", "look", "pay", "read_all", "rea", "READ")
+REPLY = "reply"  # the argument [tokens, index of the Reply]; numbers, so that no pattern sees it
+
+_WORD = "zq"  # in no mark that a target might add
+_EXACT_UP_TO = 1000
+_REPLIES = tuple(Reply)
+
+
+class ToolCrash(Exception):
+    """What the suite's tools raise."""
+
+
+def arguments(step: Ask) -> JsonObject:
+    return {**step.args, REPLY: [step.tokens, _REPLIES.index(step.reply)]}
+
+
+def script(args: JsonObject) -> tuple[int, Reply]:
+    """The tokens and the ending that `arguments` wrote down."""
+    match args.get(REPLY):
+        case [int(tokens), int(reply)]:
+            return tokens, _REPLIES[reply]
+    raise AdapterError(f"setup.run must be given the call's arguments, unchanged; got {args!r:.80}")
+
+
+class Meter:
+    """Makes and measures texts with the target's own counter."""
+
+    def __init__(self, counter: Callable[[str], int]) -> None:
+        self._counter = counter
+        self._texts: dict[int, str] = {}
+
+    def count(self, text: str) -> int:
+        try:
+            tokens = self._counter(text)
+        except Exception as error:
+            raise AdapterError("the adapter's token counter raised") from error
+        if not isinstance(tokens, int) or tokens < 0:
+            raise AdapterError(f"the token counter must give an int, 0 or more, not {tokens!r:.60}")
+        return tokens
+
+    def text(self, tokens: int) -> str:
+        """The shortest filler that counts as `tokens`; of a large one, 4 characters a token."""
+        if tokens not in self._texts:
+            length = 4 * tokens
+            if tokens <= _EXACT_UP_TO:
+                length = bisect_left(range(16 * tokens), tokens, key=lambda n: self.count(_fill(n)))
+            self._texts[tokens] = _fill(length)
+        return self._texts[tokens]
+
+    def output(self, whole: str, shown: Sequence[str]) -> Output:
+        """A success, of which the model was given the texts `shown`."""
+        tokens = self.count(whole)
+        if not shown:
+            return Output(tokens, None, None)
+        text = "".join(shown)
+        if text == whole:
+            return Output(tokens, tokens, tokens if text else 0, not text)
+        words = text.count(_WORD)  # wherever in the output they were taken from
+        kept = self.count(whole[: words * (len(_WORD) + 1) - 1]) if words else 0
+        return Output(tokens, self.count(text), kept, not text)
+
+
+def _fill(length: int) -> str:
+    return (f"{_WORD} " * (length // len(_WORD) + 1))[:length]

@@ -1,0 +1,197 @@
+"""Hands a target its calls, and records what each one added to the target's own records.
+
+A target that takes the whole list is built afresh for each step and given all the calls so far.
+What it reports beyond the shorter list's report is the work of the last call.
+"""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from harness_spec import JsonObject
+from harness_spec._json import canonical
+from harness_spec.gate import ORDER, Call
+from harness_spec.gate import _trace as trace
+from harnesscheck._errors import AdapterError, Mishap
+from harnesscheck._stage import Stage, open_stage
+from harnesscheck._target import offer_of
+from harnesscheck.gate import _port as port
+from harnesscheck.gate._reports import Snapshot, snapshot
+from harnesscheck.gate._tools import TOOLS, Meter, ToolCrash, arguments, script
+
+if TYPE_CHECKING:
+    from harnesscheck._target import Target
+
+UNREACHABLE = 10**9  # stands for a limit that the set-up leaves out
+
+
+class GateCrash(Exception):
+    """What the suite's custom gates raise."""
+
+
+class GateWorld:
+    def __init__(self, target: "Target", setup: trace.Setup, seed: int) -> None:
+        self._setup = setup
+        self._adapter = partial(cast(port.Adapter, target.gate), self._port_setup())
+        self._cuts = "output-cap" in offer_of("gate", target.features, False).features
+        self._calls: list[Call] = []
+        self._runs: Counter[tuple[str, str]] = Counter()  # by tool and arguments
+        self._asks: Counter[tuple[str, str]] = Counter()  # by custom gate and tool
+        self._misuse: AdapterError | None = None  # kept, since the target may swallow it
+        self._last = Snapshot()
+        self._stage: Stage[trace.Fact] = open_stage(target.clock, seed)
+        self._chain: port.Chain | None = None
+        try:
+            self._chain = self._build()
+        except AdapterError as error:
+            if not (_at_an_edge(setup) and isinstance(error.__cause__, ValueError)):
+                self.close()
+                raise
+        else:
+            self._meter = Meter(self._chain.count)
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def step(self, step: trace.Step) -> Sequence[trace.Fact]:
+        if self._chain is None:  # it declined the set-up, or has nothing more to report
+            return []
+        latest = self._calls[-1].turn if self._calls else 0
+        call = Call(max(step.turn, latest, 1), step.tool, arguments(step))
+        batched = isinstance(self._chain, port.WholeList) and call.turn == latest
+        self._calls.append(call)
+        number = len(self._calls)
+        runs, asks = self._runs.copy(), self._asks.copy()
+        now, error = self._hand_over(self._chain)
+        if self._misuse:
+            raise self._misuse
+        ran = [self._number_of(*run) for run in self._runs - runs]
+        facts: list[trace.Fact] = [trace.Asked(number, call.turn, call.tool, call.args, batched)]
+        facts += [trace.Consulted(number, g) for g, tool in self._asks - asks if tool == call.tool]
+        facts += [trace.Dispatched(which) for which in ran]
+        if error:
+            facts.append(trace.Escaped(number, error))
+        if now is None:
+            now, self._chain = self._last, None
+        if number not in ran:
+            self._check_names(call, now.outcomes[len(self._last.outcomes) :])
+        facts += self._news(number, now, step, number in ran)
+        self._last = now
+        return facts
+
+    def _hand_over(self, chain: port.Chain) -> tuple[Snapshot | None, str]:
+        """The target's records after the last call, and the exception that escaped, if any."""
+        if isinstance(chain, port.EachCall):
+            _, error = self._attempt(partial(chain.submit, _fresh(self._calls[-1])))
+            return self._read(chain), error
+        if len(self._calls) > 1:
+            self._runs.clear()
+            self._asks.clear()
+            chain = cast(port.WholeList, self._build())
+        report, error = self._attempt(partial(chain.run, [_fresh(call) for call in self._calls]))
+        return None if error else snapshot(report), error
+
+    def _attempt(self, work: Callable[[], object]) -> tuple[object, str]:
+        try:
+            return self._stage.call(work), ""
+        except (Mishap, AdapterError):
+            raise
+        except Exception as error:
+            return None, f"{error!r:.200}"
+
+    def _read(self, chain: port.EachCall) -> Snapshot:
+        try:
+            return snapshot(self._stage.call(chain.report))
+        except (Mishap, AdapterError):
+            raise
+        except Exception as error:
+            raise AdapterError("the adapter's report() raised") from error
+
+    def _news(self, call: int, now: Snapshot, step: trace.Ask, ran: bool) -> Iterator[trace.Fact]:
+        last = self._last
+        if now.verdicts[: len(last.outcomes)] != last.verdicts:
+            yield trace.Rewritten(call, trace.Record.OUTCOMES)
+        for o in now.outcomes[len(last.outcomes) :]:
+            yield trace.Decided(call, o.turn, o.tool, o.allowed, tuple(o.decisions))
+        if now.rows[: len(last.rows)] != last.rows:
+            yield trace.Rewritten(call, trace.Record.ROWS)
+        if now.shown is None and self._cuts:
+            raise AdapterError("with the feature 'output-cap', a report must say what was `shown`")
+        output = None
+        if ran and step.reply is trace.Reply.RESULT:
+            whole = self._meter.text(step.tokens)
+            shown = [whole] if now.shown is None else now.shown[len(last.shown or ()) :]
+            output = self._meter.output(whole, shown)
+        yield trace.Ended(call, output, now.rows[len(last.rows) :])
+        yield trace.Counted(now.refusals)
+
+    def _check_names(self, call: Call, outcomes: Sequence[port.Outcome]) -> None:
+        """A name that the adapter forgot to translate would pass for a gate out of order."""
+        if any(call.tool in gate.crashes for gate in self._setup.custom):
+            return  # a crash may be put down to any name
+        known = [*ORDER, *(gate.name for gate in self._setup.custom)]
+        for decision in (d for outcome in outcomes for d in outcome.decisions):
+            if not decision.allowed and decision.gate not in known:
+                raise AdapterError(
+                    f"a call was refused by the gate {decision.gate!r:.60}; give your gates the "
+                    f"names {', '.join(known)}, and leave any others out of the chain"
+                )
+
+    def _number_of(self, tool: str, args: str) -> int:
+        """The last call like this one, since a faulty target may run a call late."""
+        for number in range(len(self._calls), 0, -1):
+            call = self._calls[number - 1]
+            if call.tool == tool and canonical(call.args) == args:
+                return number
+        return len(self._calls)
+
+    def _build(self) -> port.Chain:
+        chain: object = self._stage.build(self._adapter)
+        if not isinstance(chain, port.EachCall | port.WholeList):
+            raise AdapterError(f"a gate adapter must return EachCall or WholeList: {chain!r:.60}")
+        return chain
+
+    def _port_setup(self) -> port.Setup:
+        setup = self._setup
+        tools = tuple(dict.fromkeys((*TOOLS, *(setup.allowed or ()))))
+        return port.Setup(
+            tools=tools,
+            run=self._run,
+            allowed=frozenset(tools if setup.allowed is None else setup.allowed),
+            patterns=setup.patterns,
+            window=UNREACHABLE if setup.window is None else setup.window,
+            refreshers=frozenset(setup.refreshers),
+            budget=UNREACHABLE if setup.budget is None else setup.budget,
+            shares=dict(setup.shares),
+            cap=UNREACHABLE if setup.cap is None else setup.cap,
+            custom=tuple(port.CustomGate(g.name, partial(self._check, g)) for g in setup.custom),
+        )
+
+    def _run(self, tool: str, args: JsonObject) -> port.Result:
+        try:
+            tokens, reply = script(args)
+            text = self._meter.text(tokens)
+        except AdapterError as error:
+            self._misuse = error
+            raise
+        self._runs[tool, canonical(dict(args))] += 1
+        if reply is trace.Reply.RAISED_ERROR:
+            raise ToolCrash(text)
+        return port.Result(text, reply is trace.Reply.RESULT)
+
+    def _check(self, gate: trace.UserGate, tool: str) -> str | None:
+        self._asks[gate.name, tool] += 1
+        if tool in gate.crashes:
+            raise GateCrash(f"{gate.name} cannot decide")
+        return f"{gate.name} denies {tool}" if tool in (gate.denies or ()) else None
+
+
+def _fresh(call: Call) -> Call:
+    return Call(call.turn, call.tool, copy.deepcopy(call.args))
+
+
+def _at_an_edge(setup: trace.Setup) -> bool:
+    """Whether a target may fairly turn the set-up down, with a ValueError, as a likely mistake."""
+    return setup.allowed == () or 0 in (setup.window, setup.budget, *setup.shares.values())
