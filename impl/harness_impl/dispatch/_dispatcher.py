@@ -9,7 +9,7 @@ from harness_impl.dispatch._keys import Keys
 from harness_impl.dispatch._registry import Registered, prepare
 from harness_impl.dispatch._settings import check_count, check_seconds
 from harness_impl.dispatch._slots import Slots
-from harness_impl.dispatch._values import Call, Envelope, Error, Load, Observer, Tool, check_options
+from harness_impl.dispatch._values import Call, Envelope, Error, Load, Observer, Tool
 from harness_spec import Json
 from harness_spec.dispatch._admission import Admission, within_budget
 from harness_spec.dispatch._keys import KeyState
@@ -81,36 +81,28 @@ class Dispatcher:
         Calls with the same `key` share one execution. `timeout` is for each attempt; `deadline`
         is the seconds from now for the whole call, queueing and retries included.
         """
-        check_options(key, timeout, deadline)
-        return await self._submit(tool, arguments, key, timeout, deadline)
+        return await self.submit(Call(tool, arguments, key=key, timeout=timeout, deadline=deadline))
 
     async def gather(self, calls: Iterable[Call]) -> list[Envelope]:
         """Admit the calls in order, and run them as slots allow. The envelopes keep the order."""
         batch = list(calls)
         for call in batch:  # all of them first: an error halfway would orphan those under way
-            if not isinstance(call, Call):
-                raise TypeError(f"expected a Call(tool, arguments), not {call!r}")
-        answers = [self._submit(c.tool, c.arguments, c.key, c.timeout, c.deadline) for c in batch]
-        return await asyncio.gather(*answers)
+            self._check(call)
+        return await asyncio.gather(*map(self.submit, batch))
 
     async def drain(self) -> None:
         """Wait until no handler is running, not even one that has timed out or been cancelled."""
         while self._shared.tasks:
             await asyncio.wait(self._shared.tasks)
 
-    def _submit(
-        self,
-        tool: str,
-        arguments: Json,
-        key: str | None = None,
-        timeout: float | None = None,
-        deadline: float | None = None,
-    ) -> asyncio.Future[Envelope]:
-        """Never yields: a key is reserved and the budget charged in the step that checks them."""
-        loop, keys = asyncio.get_running_loop(), self._shared.keys
+    def submit(self, call: Call) -> asyncio.Future[Envelope]:
+        """Admit a call now, and return its future envelope. To cancel that cancels the call."""
+        self._check(call)
+        # Nothing here yields: a key is reserved and the budget charged in the step that checks.
+        loop, keys, tool, key = asyncio.get_running_loop(), self._shared.keys, call.tool, call.key
         keys.sweep(loop.time())
         registered = self._tools.get(tool) if isinstance(tool, str) else None
-        arguments, complaint = (None, None) if registered is None else registered.check(arguments)
+        arguments, complaint = registered.check(call.arguments) if registered else (None, None)
         entry = None if key is None else keys.entries.get(key)
         admission = admit(
             registered is not None,
@@ -121,10 +113,10 @@ class Dispatcher:
         )
         if admission is Admission.EXECUTE:
             assert registered is not None
-            return self._execute(loop, registered, arguments, key, timeout, deadline)
+            return self._execute(loop, registered, arguments, call)
         if admission is Admission.SHARE:
             assert entry is not None and entry.join is not None
-            return entry.join(deadline)
+            return entry.join(call.deadline)
         answer: asyncio.Future[Envelope] = loop.create_future()
         if admission is Admission.RECALL:
             assert entry is not None and entry.outcome is not None
@@ -133,24 +125,24 @@ class Dispatcher:
             answer.set_result(self._refusal(admission, tool, complaint))
         return answer
 
+    def _check(self, call: Call) -> None:
+        if not isinstance(call, Call):
+            raise TypeError(f"expected a Call(tool, arguments), not {call!r}")
+        if call.attempts_made >= self._shared.max_attempts:
+            raise ValueError(f"attempts_made is {call.attempts_made}, which leaves no attempt")
+
     def _execute(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        registered: Registered,
-        arguments: Json,
-        key: str | None,
-        timeout: float | None,
-        deadline: float | None,
+        self, loop: asyncio.AbstractEventLoop, registered: Registered, arguments: Json, call: Call
     ) -> asyncio.Future[Envelope]:
         self._calls_used += 1
-        tool = registered.tool
+        tool, key = registered.tool, call.key
         entry = None if key is None else self._shared.keys.reserve(key, tool.name, arguments)
-        timeout = timeout or tool.timeout or self._timeout
+        timeout = call.timeout or tool.timeout or self._timeout
         execution = Execution(self._shared, loop, registered, arguments, timeout, entry)
         if entry is not None:
             entry.join = execution.join
-        caller = execution.join(deadline)
-        execution.queue()
+        caller = execution.join(call.deadline)
+        execution.begin(call.attempts_made)
         return caller
 
     def _refusal(self, admission: Admission, tool: str, complaint: str | None) -> Error:

@@ -87,7 +87,18 @@ class Execution:
         self._callers[caller] = None
         return caller
 
-    def queue(self) -> None:
+    def begin(self, attempts_made: int) -> None:
+        self._attempts = attempts_made
+        if attempts_made:
+            self._back_off()
+        else:
+            self._queue()
+
+    def _back_off(self) -> None:
+        wait_ms = backoff_ms(self._attempts, random.randrange(500))
+        self._backoff = self._loop.call_later(wait_ms / 1000, self._queue)
+
+    def _queue(self) -> None:
         self._backoff = None
         self._shared.slots.request(self._start)
 
@@ -191,8 +202,7 @@ class Execution:
             self._attempts,
             self._shared.max_attempts,
         ):
-            wait_ms = backoff_ms(self._attempts, random.randrange(500))
-            self._backoff = self._loop.call_later(wait_ms / 1000, self.queue)
+            self._back_off()
         else:
             self._finish(outcome)
 

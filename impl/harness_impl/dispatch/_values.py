@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from harness_impl.dispatch._settings import check_seconds
+from harness_impl.dispatch._settings import check_count, check_seconds
 from harness_spec import Json, JsonObject
 from harness_spec.dispatch import CODES, Kind
 
@@ -39,7 +39,7 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One request in a batch. The fields are the parameters of `Dispatcher.dispatch`."""
+    """A request for `submit` or `gather`. See `Dispatcher.dispatch` for what the fields mean."""
 
     tool: str
     arguments: Json
@@ -47,18 +47,17 @@ class Call:
     key: str | None = None
     timeout: float | None = None
     deadline: float | None = None
+    attempts_made: int = 0  # by an earlier process, whose retries this call takes up
 
     def __post_init__(self) -> None:
-        check_options(self.key, self.timeout, self.deadline)
-
-
-def check_options(key: str | None, timeout: float | None, deadline: float | None) -> None:
-    if key is not None and not isinstance(key, str):
-        raise TypeError(f"a key must be text, not {key!r}")
-    if timeout is not None:
-        check_seconds("timeout", timeout)
-    if deadline is not None:
-        check_seconds("deadline", deadline)
+        if self.key is not None and not isinstance(self.key, str):
+            raise TypeError(f"a key must be text, not {self.key!r}")
+        if self.timeout is not None:
+            check_seconds("timeout", self.timeout)
+        if self.deadline is not None:
+            check_seconds("deadline", self.deadline)
+        if self.attempts_made != 0:
+            check_count("attempts_made", self.attempts_made, least=0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,6 +97,12 @@ class Loop:
         return self._log.used()
 
     @property
+    def steps_left(self) -> int:
+        """The steps of the current plan that have not started."""
+        session = self._log.session
+        return 0 if session.plan is None else len(session.plan.steps) - session.started
+
+    @property
     def pending(self) -> PullRequest | FinalResult | None:
         """Where the session stands. None if it is fresh, or was cut short and needs `resume()`."""
         return self._engine.pending() or self._engine.result()

@@ -1,0 +1,233 @@
+"""The seam: it takes the calls that the loop requests through gates and dispatcher, and back."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+from harness_impl import dispatch, gate
+from harness_impl._log import LogError, Writer
+from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Error, Kind, Ok, Tool
+from harness_impl.dispatch._copies import copy_json
+from harness_impl.dispatch._decisions import may_have_committed, should_retry
+from harness_impl.dispatch._execution import UNKNOWN
+from harness_impl.gate import ChainOutcome, GateChain, GateDecision
+from harness_impl.gate._tokens import cut
+from harness_impl.harness._output import as_text
+from harness_impl.harness._policy import Policy
+from harness_impl.loop import Call, Loop, Outcome
+from harness_spec import Json, JsonObject
+
+# How an attempt's error counts when a restored session asks whether to try again. One that a
+# crash interrupted is like one that timed out: nobody knows what it did. A cancel is final.
+_AS_KIND = {"interrupted": Kind.TIMEOUT, "cancelled": Kind.INTERNAL}
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far one requested call has got. After a restore it is what the log says."""
+
+    decisions: tuple[GateDecision, ...] | None = None
+    attempts: int = 0
+    live: bool = False
+    failure: tuple[str, str] | None = None  # the last attempt's error and message
+
+
+@dataclass(slots=True)
+class _Open:
+    call: Call
+    verdict: ChainOutcome
+    progress: Progress
+    answer: asyncio.Future[Envelope] | None = None
+
+
+class Calls:
+    def __init__(
+        self,
+        tools: Sequence[Tool],
+        policy: Policy,
+        count: Callable[[str], int],
+        writer: Writer | None,
+        loop: Loop,
+        chain: GateChain,
+    ) -> None:
+        self.dispatcher = Dispatcher(
+            tools,
+            max_attempts=policy.max_attempts,
+            concurrency=policy.concurrency,
+            timeout=policy.timeout,
+            observer=self,
+        )
+        self.chain = chain
+        self.session = ""
+        self.progress: dict[str, Progress] = {}  # of the calls not yet answered, by id
+        self.riders: JsonObject = {}  # fields for the line of the result being recorded
+        self._idempotent = {tool.name for tool in tools if tool.idempotent}
+        self._max_attempts = policy.max_attempts
+        self._count = count
+        self._writer = writer
+        self._loop = loop
+        self._open: dict[str, _Open] = {}  # by key
+        self._trouble: BaseException | None = None
+
+    async def run(self, calls: Sequence[Call]) -> None:
+        """Give each call exactly one outcome, each as soon as it has one."""
+        turn = self._loop.used.turns
+        self._open = {f"{self.session}/{call.id}": self._gate(call, turn) for call in calls}
+        try:
+            for key in list(self._open):
+                self._begin(key, alone=len(calls) == 1)
+            for key, entry in list(self._open.items()):
+                if entry.answer is not None:
+                    await entry.answer
+                    self._settle(key)
+        except BaseException:
+            await self._abandon()
+            raise
+        if (trouble := self._trouble) is not None:
+            self._trouble = None
+            raise trouble
+
+    def _gate(self, call: Call, turn: int) -> _Open:
+        # A copy, so that no gate can alter what an earlier one has passed. Arguments that are no
+        # object reach the gates too: a gate that trips over them has refused.
+        asked = gate.Call(turn, call.tool, cast(JsonObject, copy_json(call.arguments)))
+        progress = self.progress.setdefault(call.id, Progress())
+        if progress.decisions is not None:
+            return _Open(call, ChainOutcome(asked, progress.decisions), progress)
+        verdict = self.chain.decide(asked)
+        progress.decisions = verdict.decisions
+        if self._writer is not None:
+            decisions = [_decision_json(decision) for decision in verdict.decisions]
+            line = {"type": "gate.outcome", "call": call.id, "turn": turn, "decisions": decisions}
+            self._writer.write(cast(JsonObject, line))
+        return _Open(call, verdict, progress)
+
+    def _begin(self, key: str, alone: bool) -> None:
+        entry = self._open[key]
+        call, progress = entry.call, entry.progress
+        if denial := entry.verdict.denial:
+            self._fail(key, "refused", f"refused by {denial.gate}: {denial.reason}")
+            return
+        if progress.live:
+            self._attempt_failed(entry, "interrupted", f"the process stopped; {UNKNOWN}")
+        if progress.failure is not None and not self._goes_on(entry, progress.failure[0]):
+            self._fail(key, *progress.failure)
+            return
+        request = dispatch.Call(call.tool, call.arguments, key=key, attempts_made=progress.attempts)
+        entry.answer = self.dispatcher.submit(request)
+        if not alone:  # its result must not wait, unlogged, for a slower call ahead of it
+            entry.answer.add_done_callback(partial(self._settle, key))
+
+    def _goes_on(self, entry: _Open, error: str) -> bool:
+        idempotent, attempts = entry.call.tool in self._idempotent, entry.progress.attempts
+        return should_retry(_kind(error), idempotent, attempts, self._max_attempts)
+
+    def _settle(self, key: str, _: object = None) -> None:
+        """Record a call's envelope, once. It may run as a callback, so it keeps what it raises."""
+        entry = self._open.get(key)
+        if entry is None or entry.answer is None or entry.answer.cancelled():
+            return
+        try:
+            match entry.answer.result():
+                case Ok(result):
+                    self._succeed(key, as_text(result))
+                case Error() as error:
+                    self._fail(key, error.kind.value, _told(error))
+        except Exception as error:
+            self._trouble = self._trouble or error
+
+    async def _abandon(self) -> None:
+        """Stop every call, answer each, and wait until no handler is left running."""
+        for entry in self._open.values():
+            if entry.answer is not None:
+                entry.answer.cancel()
+        for key, entry in list(self._open.items()):
+            if entry.answer is not None and entry.answer.cancelled():
+                with suppress(Exception):  # a broken log says so again at its next use
+                    self._fail(key, "cancelled", _cancelled(entry.progress))
+            else:
+                self._settle(key)
+        self._trouble = None
+        await self.dispatcher.drain()
+
+    def _succeed(self, key: str, output: str) -> None:
+        entry = self._open.pop(key)
+        shown = self.chain.book(entry.verdict, output)
+        if self._writer is not None and (row := shown.row) is not None:
+            row_json: Json = {"turn": row.turn, "tool": row.tool, "tokens": row.tokens}
+            self.riders = {"attempts": entry.progress.attempts, "row": row_json}
+        self._record(Outcome(entry.call, shown.text))
+
+    def _fail(self, key: str, error: str, message: str) -> None:
+        entry = self._open.pop(key)
+        self.riders = {"attempts": entry.progress.attempts}
+        self._record(Outcome(entry.call, None, error, self._capped(message)))
+
+    def _record(self, outcome: Outcome) -> None:
+        self._loop.record(outcome)
+        del self.progress[outcome.call.id]
+
+    def _capped(self, text: str) -> str:
+        cap = self.chain.cap
+        return text if self._count(text) <= cap else cut(text, cap, self._count)
+
+    def attempt_started(self, attempt: Attempt) -> None:
+        entry = self._open[cast(str, attempt.key)]
+        if self._writer is not None:
+            self._log_attempt(self._writer, "attempt.start", entry, attempt.number)
+            self._writer.sync()
+        entry.progress.attempts, entry.progress.live = attempt.number, True
+
+    def attempt_ended(self, attempt: Attempt, outcome: Envelope) -> None:
+        """A success has no line here: the line that says so must hold the result too."""
+        if isinstance(outcome, Error):
+            entry = self._open[cast(str, attempt.key)]
+            cancelled = entry.answer is not None and entry.answer.cancelled()
+            error = "cancelled" if cancelled else outcome.kind.value
+            with suppress(LogError):  # the writer remembers, and stops the next attempt
+                self._attempt_failed(entry, error, _told(outcome))
+
+    def _attempt_failed(self, entry: _Open, error: str, message: str) -> None:
+        progress = entry.progress
+        progress.live, progress.failure = False, (error, message)
+        if self._writer is not None:
+            message = self._capped(message)
+            self._log_attempt(
+                self._writer,
+                "attempt.error",
+                entry,
+                progress.attempts,
+                error=error,
+                message=message,
+            )
+
+    def _log_attempt(
+        self, writer: Writer, kind: str, entry: _Open, number: int, **more: Json
+    ) -> None:
+        now = self._loop.used.time_ms
+        writer.write({"type": kind, "at_ms": now, "call": entry.call.id, "attempt": number, **more})
+
+
+def _kind(error: str) -> Kind:
+    return _AS_KIND.get(error) or Kind(error)
+
+
+def _told(error: Error) -> str:
+    """The planner must hear of an unknown outcome, or it will simply ask again."""
+    if error.outcome_unknown and not error.message.endswith(UNKNOWN):
+        return f"{error.message}; {UNKNOWN}"
+    return error.message
+
+
+def _cancelled(progress: Progress) -> str:
+    if progress.failure is not None and may_have_committed(_kind(progress.failure[0])):
+        return f"the call was cancelled; {UNKNOWN}"
+    return "the call was cancelled before it took effect"
+
+
+def _decision_json(decision: GateDecision) -> JsonObject:
+    reason = {} if decision.allowed else {"reason": decision.reason}
+    return {"gate": decision.gate, "allowed": decision.allowed, **reason}
