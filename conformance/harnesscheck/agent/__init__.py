@@ -1,5 +1,6 @@
-"""The agent port."""
+"""The agent port: what an adapter for a whole agent is handed, and what it returns."""
 
-from typing import TypeAlias
+from harness_spec.agent._trace import Call, Limits, Result
+from harnesscheck.agent._port import Adapter, Agent, Review, Setup, Tool
 
-Adapter: TypeAlias = object
+__all__ = ["Adapter", "Agent", "Call", "Limits", "Result", "Review", "Setup", "Tool"]

@@ -1,0 +1,158 @@
+"""The fixed cases, each a fault that a shipped agent has had, and the set-ups to search from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from harness_spec.agent._conversation import declared
+from harness_spec.agent._trace import (
+    Advance,
+    Cancel,
+    Decide,
+    Finish,
+    Limits,
+    Outcome,
+    Prompt,
+    Restart,
+    Resume,
+    Setup,
+    Step,
+)
+from harnesscheck._part import Offer, Pick, Scenario
+from harnesscheck.agent import _kit as kit
+from harnesscheck.agent._kit import PLAIN, AgentScenario, call, limited, reply, reviewed
+
+_Named = Iterator[tuple[str, AgentScenario]]
+
+_PAY, _PAY_AGAIN, _READ = call("pay", 1), call("pay", 2), call("read", 2)
+_GUARDED = replace(PLAIN, guard=kit.GUARD)
+
+
+def case(setup: Setup, *steps: Step) -> AgentScenario:
+    return Scenario(setup, (Prompt(), *steps))
+
+
+def cases(offer: Offer) -> Mapping[str, AgentScenario]:
+    named = (*_calls(), *_failures(offer), *_refusals(), *_limits(offer), *_interruptions())
+    return {name: scenario for name, scenario in named if kit.suits(offer, scenario)}
+
+
+def _calls() -> _Named:
+    yield "a batch that finishes out of order", case(PLAIN, reply(_PAY, _READ), Finish(2))
+    for name, bad in kit.bad_calls(1).items():
+        yield name, case(PLAIN, reply(bad))
+    cut_off = kit.bad_calls(2)["cut-off arguments"]
+    yield "cut-off arguments beside a good call", case(PLAIN, reply(_PAY, cut_off))
+    yield "one call twice in a batch", case(PLAIN, reply(_PAY, _PAY))
+    first, second = (reply(call("pay", ref, id="t:0")) for ref in (1, 2))
+    yield "two turns use one id", case(PLAIN, first, Finish(1), second)
+    anew = reply(replace(_PAY, id="call_2"))
+    yield "the model issues a call anew", case(PLAIN, reply(_PAY), Finish(1), anew)
+    flood = reply(*(call("read", ref) for ref in range(1, kit.BIG_BATCH + 1)))
+    yield "a batch of 40", case(replace(PLAIN, concurrency=3), flood)
+    long = (Finish(1, Outcome.LONG), Finish(2, Outcome.LONG))
+    yield "long output", case(replace(PLAIN, output_cap=kit.OUTPUT_CAP), reply(_PAY, _READ), *long)
+
+
+def _failures(offer: Offer) -> _Named:
+    times = kit.times(offer)
+    setup = replace(PLAIN, max_attempts=3 if "retry" in offer.features else None)
+    timed = replace(setup, timeout_ms=times.timeout if "timeout" in offer.features else None)
+    busy, crash = Finish(2, Outcome.TRANSIENT), Finish(2, Outcome.CRASH)
+    paid = (reply(_PAY, _READ), Finish(1))
+    yield "a payment times out", case(timed, reply(_PAY), Advance(times.past_timeout))
+    yield "a payment raises a timeout", case(setup, reply(_PAY), Finish(1, Outcome.TIMEOUT))
+    yield "a payment crashes, then a prompt", case(setup, reply(_PAY_AGAIN), crash, Prompt())
+    yield "a read is always busy", case(setup, reply(_READ), *[busy] * 4)
+    yield "a payment beside a read that fails twice", case(setup, *paid, busy, Finish(1), busy)
+    wait = Advance(times.backoff)
+    yield "a read fails during a payment", case(setup, reply(_PAY, _READ), busy, wait)
+    yield "a payment beside a crash, then a resume", case(setup, *paid, crash, Resume())
+    hooked = replace(setup, after_hook_crashes_on=kit.CRASHES_HOOK)
+    audited = (reply(call("pay", 1, kit.CRASHES_HOOK)), Finish(1))
+    yield "a hook raises after a payment", case(hooked, *audited)
+    yield "a hook raises after a payment, then a resume", case(hooked, *audited, Resume())
+
+
+def _refusals() -> _Named:
+    refund, both = reply(call("refund", 1)), reply(_PAY, call("refund", 2))
+    yield "a denied call beside a good one", case(_GUARDED, reply(call("pay", 1, 1000), _READ))
+    yield "a guard raises", case(_GUARDED, reply(call("pay", 1, kit.CRASHES_GUARD)))
+    yield "a call is rejected", case(reviewed(PLAIN), refund, Decide(1, False))
+    yield "a payment beside an approval", case(reviewed(PLAIN), both, Finish(1), Decide(2, True))
+    same_id = reply(call("refund", 2, id="call_1"))
+    yield (
+        "an approved id is used again",
+        case(reviewed(PLAIN), refund, Decide(1, True), Finish(1), same_id, Decide(2, False)),
+    )
+    yield (
+        "a reviewer edits past the guard",
+        case(reviewed(_GUARDED), refund, Decide(1, True, kit.TOO_MUCH)),
+    )
+    yield (
+        "a reviewer edits past the schema",
+        case(reviewed(PLAIN), refund, Decide(1, True, kit.NOT_A_NUMBER)),
+    )
+    rewriting = replace(_GUARDED, rewrites=kit.REWRITES)
+    yield "a hook edits past the guard", case(rewriting, reply(call("pay", 1, kit.MADE_TOO_MUCH)))
+    yield "a hook edits past the schema", case(rewriting, reply(call("pay", 1, kit.MADE_INVALID)))
+
+
+def _limits(offer: Offer) -> _Named:
+    times = kit.times(offer)
+    three, paid = reply(_PAY, _PAY_AGAIN, call("pay", 3)), (reply(_PAY), Finish(1))
+    second = reply(_PAY_AGAIN)
+    yield "a batch of 3 under a limit of 2", case(limited(calls=2), three)
+    yield "one model request, whose reply calls a tool", case(limited(requests=1), *paid)
+    approvals = [
+        step for n in (1, 2, 3) for step in (reply(call("refund", n)), Decide(n, True), Finish(n))
+    ]
+    yield "a call limit across approvals", case(reviewed(limited(calls=1)), *approvals)
+    yield "a request limit across approvals", case(reviewed(limited(requests=2)), *approvals)
+    yield "a bare resume", case(limited(calls=1), *paid, Resume(), second, Resume())
+    yield "a bare resume asks no more", case(limited(requests=1), *paid, Resume())
+    yield "a call limit is raised", case(limited(calls=2), three, Finish(1), Finish(2), Resume(10))
+    yield "a request limit is raised", case(limited(requests=1), *paid, Resume(10))
+    timed = replace(limited(calls=1), timeout_ms=times.timeout)
+    yield "a timed-out call counts", case(timed, reply(_PAY), Advance(times.past_timeout), second)
+    insisting = [reply(call("pay", ref, kit.TOO_MUCH)) for ref in (1, 2, 3)]
+    yield "the model insists", case(replace(limited(requests=2), guard=kit.GUARD), *insisting)
+    invented = [reply(call("pay_all", ref)) for ref in (1, 2, 3)]
+    yield "the model insists on an unknown tool", case(limited(requests=2), *invented)
+
+
+def _interruptions() -> _Named:
+    two = reply(_PAY, _PAY_AGAIN)
+    yield "a cancel mid-batch, then a prompt", case(PLAIN, two, Finish(1), Cancel(), Prompt())
+    yield "a cancel with a call queued", case(replace(PLAIN, concurrency=1), two, Cancel())
+    yield "a restart mid-batch", case(PLAIN, two, Finish(1), Restart())
+
+
+def setups(offer: Offer) -> Sequence[Setup]:
+    has = offer.features.__contains__
+    retrying = replace(
+        PLAIN,
+        max_attempts=2 if has("retry") else None,
+        timeout_ms=kit.times(offer).timeout if has("timeout") else None,
+    )
+    bounded = replace(retrying, limits=declared(Limits(2, 2), offer.features))
+    bounded = reviewed(bounded) if has("approval") else bounded
+    return [retrying] if bounded == retrying else [retrying, bounded]
+
+
+def pick_setup(offer: Offer, pick: Pick) -> Setup:
+    def on(feature: str, odds: int = 2) -> bool:
+        return feature in offer.features and pick(range(odds)) == odds - 1
+
+    limits = pick((Limits(), Limits(), Limits(1), Limits(2), Limits(None, 1), Limits(None, 2)))
+    setup = Setup(
+        kit.TOOLS,
+        limits=declared(pick((limits, limits, limits, Limits(3, 3))), offer.features),
+        guard=kit.GUARD if on("deny") else None,
+        rewrites=kit.REWRITES if on("hook-edit", 4) else (),
+        after_hook_crashes_on=kit.CRASHES_HOOK if on("after-hook", 3) else None,
+        timeout_ms=kit.times(offer).timeout if on("timeout") else None,
+        max_attempts=pick((2, 3)) if on("retry") else None,
+        concurrency=pick((1, 2)) if on("concurrency", 3) else None,
+        output_cap=kit.OUTPUT_CAP if on("output-cap", 3) else None,
+    )
+    return reviewed(setup) if on("approval") else setup

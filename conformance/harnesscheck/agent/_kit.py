@@ -1,0 +1,120 @@
+"""The tools, calls and settings that cases, controls and the guide are made of."""
+
+import json
+from dataclasses import dataclass, replace
+
+from harness_spec import Json
+from harness_spec.agent._conversation import CALL_LIMIT, REQUEST_LIMIT
+from harness_spec.agent._trace import (
+    Call,
+    Cancel,
+    Decide,
+    Guard,
+    Limits,
+    Reply,
+    Restart,
+    Resume,
+    Rewrite,
+    Setup,
+    Step,
+    Tool,
+)
+from harnesscheck._part import Offer, Scenario
+
+AgentScenario = Scenario[Setup, Step]
+
+_FIELDS = {"ref": {"type": "integer"}, "amount": {"type": "integer"}}
+_OPTIONAL: dict[str, Json] = {"type": "object", "properties": _FIELDS}
+_REQUIRED: dict[str, Json] = {**_OPTIONAL, "required": ["ref", "amount"]}
+
+TOOLS = (
+    Tool("pay", _REQUIRED),
+    Tool("read", _REQUIRED, idempotent=True),
+    Tool("sweep", _OPTIONAL),
+)
+REFUND = Tool("refund", _REQUIRED, needs_approval=True)
+PLAIN = Setup(TOOLS)
+
+# Amounts, by what the guard and the hooks make of them.
+FINE, OTHER, TOO_MUCH, NOT_A_NUMBER = 5, 6, 1000, "lots"
+CRASHES_GUARD, CRASHES_HOOK = 13, 21
+MADE_OTHER, MADE_TOO_MUCH, MADE_INVALID = 31, 32, 33
+
+GUARD = Guard(max_amount=100, crashes_on=CRASHES_GUARD)
+REWRITES = (
+    Rewrite(MADE_OTHER, OTHER),
+    Rewrite(MADE_TOO_MUCH, TOO_MUCH),
+    Rewrite(MADE_INVALID, NOT_A_NUMBER),
+)
+OUTPUT_CAP = 200
+BIG_BATCH = 40
+
+
+@dataclass(frozen=True)
+class Times:
+    timeout: int
+    backoff: int  # long enough for a stock back-off
+    past_timeout: int
+
+
+def times(offer: Offer) -> Times:
+    return Times(1_000, 300, 1_200) if offer.real_clock else Times(60_000, 5_000, 70_000)
+
+
+def call(tool: str, ref: int, amount: Json = FINE, id: str = "") -> Call:
+    return Call(id or f"call_{ref}", tool, json.dumps({"ref": ref, "amount": amount}))
+
+
+def bad_calls(ref: int) -> dict[str, Call]:
+    id = f"call_{ref}"
+    return {
+        "unknown tool": call("pay_all", ref),
+        "wrong type": call("pay", ref, NOT_A_NUMBER),
+        "missing argument": Call(id, "pay", json.dumps({"ref": ref})),
+        "cut-off arguments": Call(id, "sweep", '{"amount":'),
+        "arguments that are no object": Call(id, "sweep", "[1]"),
+    }
+
+
+def reply(*calls: Call) -> Reply:
+    return Reply(calls)
+
+
+def reviewed(setup: Setup) -> Setup:
+    return replace(setup, tools=(*TOOLS, REFUND))
+
+
+def limited(calls: int | None = None, requests: int | None = None) -> Setup:
+    return replace(PLAIN, limits=Limits(calls, requests))
+
+
+def takes_limits(offer: Offer, limits: Limits) -> bool:
+    return (limits.tool_calls is None or bool(offer.features & CALL_LIMIT)) and (
+        limits.model_requests is None or bool(offer.features & REQUEST_LIMIT)
+    )
+
+
+def suits(offer: Offer, scenario: AgentScenario) -> bool:
+    return needs(scenario) <= offer.features and takes_limits(offer, scenario.setup.limits)
+
+
+def needs(scenario: AgentScenario) -> frozenset[str]:
+    """Limits are not among them: world and judge leave out one that the target does not take."""
+    setup, steps = scenario.setup, scenario.steps
+    resumes = any(isinstance(step, Resume) for step in steps)
+    used = {
+        "deny": setup.guard is not None,
+        "approval": any(tool.needs_approval for tool in setup.tools),
+        "edit": any(isinstance(step, Decide) and step.amount is not None for step in steps),
+        "hook-edit": bool(setup.rewrites),
+        "after-hook": setup.after_hook_crashes_on is not None,
+        "timeout": setup.timeout_ms is not None,
+        "retry": setup.max_attempts is not None,
+        "concurrency": setup.concurrency is not None,
+        "output-cap": setup.output_cap is not None,
+        "resume": resumes and setup.limits != Limits(),
+        "recover": resumes and setup.limits == Limits(),
+        "restore": Restart() in steps,
+        "cancel": Cancel() in steps,
+    }
+    return frozenset(feature for feature, is_used in used.items() if is_used)
