@@ -1,5 +1,255 @@
-from harness_spec._rule import rules_in
+"""loop: the session's state machine."""
 
-TERMS = ""
-FEATURES: dict[str, str] = {}
+from harness_spec._rule import MUST, SHOULD, Rule, rules_in
+from harness_spec.loop._table import markdown
+
+TERMS = f"""\
+The session's state machine. A session starts in IDLE, fresh.
+
+{markdown()}
+
+The *planner* is a plain callable that gives a *plan*: a list of steps. A step needs one tool call
+or none; with the feature `batches`, several. A *turn* is one step, with or without a call, aborted
+or not. Planning is no turn. The loop runs no tool: it *requests* the call from its caller.
+
+A *pull point* is a return, never an exception. `run` and `resume` hand back the final result, in
+DONE, or a *pull request* with a reason: `tool_call`, in AWAITING_TOOL; or `budget_exceeded`,
+`review`, `refusals` or `error`, in IDLE, which is a *pause*. Input is *rejected* by raising.
+
+*Hooks* change behaviour. Each topic has any number of subscribers.
+
+| topic | its occasion |
+|---|---|
+| `before_plan`, `after_plan` | each call of the planner; `after_plan` is optional for an empty plan |
+| `before_step`, `after_step` | each step; `after_step` is optional if a call failed or was stopped |
+| `before_tool_call` | each call, before it is requested. It may edit the arguments, abort the call with a reason, or ask for review |
+| `after_tool_call` | each result; optional for an error |
+| `on_error` | each abort; optional for other errors |
+| `on_pause`, `on_budget_exceeded` | each pause; each pause for the budget. Optional when a `resume` only pauses again |
+| `on_complete` | the move to DONE; optional for `close` |
+
+Whether a hook fires just before or just after its transition is free. A `before_` hook may fire
+again if control went back to the caller before its work began. A judge may infer a PLANNING,
+EXECUTING or REFLECTING that it could not see; never an IDLE, AWAITING_TOOL or DONE.
+
+*Events* only describe behaviour: `session.start`, `plan.draft`, `plan.commit`, `step.start`,
+`step.end`, `tool.call`, `tool.result`, `tool.error`, `budget.warn`, `session.pause`,
+`session.resume` (with the new limits or the decision) and `session.complete`. Their payloads are
+free, and so are events of other types.
+
+The *session budget* limits turns, tool calls and wall-clock time; a limit is *reached* when that
+much has been used. An *extension* adds to the limits, and a *bare* `resume` has none. The clock
+runs in AWAITING_TOOL: a late result is accepted and logged, and then the loop pauses if work
+remains. Whether the clock runs during a pause is free, and so is whether a call that was aborted or
+reviewed counts as a tool call.
+"""  # noqa: E501 (a row of a table cannot be wrapped)
+
+FEATURES = {
+    "replay": "a session can be rebuilt from its event log, which it keeps, and go on",
+    "close": "the caller can close a session",
+    "step-ids": "a result names the step or call that it answers",
+    "replan": "the loop can go back to PLANNING",
+    "review": "a hook can ask for a call to be reviewed",
+    "batches": "a step can carry several calls",
+    "every-state": "the loop reports each change of state, so that none is inferred",
+}
+
+LEGAL_TRANSITIONS = Rule(
+    "loop.legal-transitions",
+    MUST,
+    "Every state change is in the table. DONE is final.",
+    why="Every other promise is stated in terms of states. A session that leaves DONE acts after "
+    "its caller has stopped watching.",
+    fix="Change the state in one function, which looks the move up in the table.",
+    note="A move needs its cause: a pause needs its reason, and only the caller's input leads out "
+    "of IDLE. Without the feature `every-state`, only the states seen at hooks and returns are "
+    "judged.",
+)
+REJECTS_ILLEGAL_INPUT = Rule(
+    "loop.rejects-illegal-input",
+    MUST,
+    "`run` on a session that is under way or done, or a tool result that nobody awaits, is "
+    "rejected and changes nothing.",
+    why="A paused session is IDLE too. `run` on it starts the plan over, and pays again.",
+    fix="Tell a fresh IDLE from a paused one, and check the input before touching anything.",
+    note="A rejection may fire `on_error`, and log events of the loop's own types.",
+)
+FOLLOWS_PLAN = Rule(
+    "loop.follows-plan",
+    MUST,
+    "Steps run once each, in the plan's order; an empty plan ends in DONE, and so does a finished "
+    "one unless REFLECTING chooses to replan.",
+    why="A step that is repeated or left out is a payment made twice or not at all.",
+    fix="Keep one cursor into the plan, and move it in one place, when a step has ended.",
+    note="REFLECTING may replan after any step, and may end the session after a tool's error. The "
+    "calls of a batch may be requested in any order, together or a few at a time.",
+)
+DETERMINISTIC = Rule(
+    "loop.deterministic",
+    MUST,
+    "The same inputs give the same states and events, timestamps aside.",
+    why="An incident that cannot be reproduced from its inputs cannot be explained.",
+    fix="Number steps and calls by position. Take any random id as an input.",
+)
+REPLAYS = Rule(
+    "loop.replays",
+    MUST,
+    "The event log alone rebuilds the session's state, calling no planner, hook or tool.",
+    why="After a crash the log is all that is left. What it lacks is done again.",
+    fix="Change the session only by applying an event, and replay through the same function.",
+    needs=("replay",),
+    note="The state includes the place in the plan and what has been spent, so the rebuilt "
+    "session is run on to its end. Time since the last event may be forgotten.",
+)
+PULL_POINTS_RETURN = Rule(
+    "loop.pull-points-return",
+    MUST,
+    "Control comes back by return, and `resume` goes on from there.",
+    why="An exception unwinds the loop, and the place in the plan goes with it.",
+    fix="Return a pull request for a tool call, a spent budget and a tool's error alike.",
+)
+TOOLS_PULL_IN_AWAITING = Rule(
+    "loop.tools-pull-in-awaiting",
+    MUST,
+    "A tool is requested in AWAITING_TOOL and in no other state.",
+    why="The state is how a caller that comes back later knows that a call may have run.",
+    fix="Enter AWAITING_TOOL before returning the request, and return nothing else from it.",
+)
+ABORT_SKIPS_TOOL = Rule(
+    "loop.abort-skips-tool",
+    MUST,
+    "`HookAbort` in `before_tool_call` skips the call, fires `on_error` with the reason, enters "
+    "REFLECTING, and the session goes on; the hook stays registered and the budget is not reset.",
+    why="This hook is where a policy says no. One refusal must neither end the session nor "
+    "disarm the policy.",
+    fix="Catch the abort around the hooks alone, and treat it as the call's failed result.",
+)
+HOOKS_CAN_CHANGE = Rule(
+    "loop.hooks-can-change",
+    MUST,
+    "A hook's edit of a call's arguments is what gets requested.",
+    why="A hook that caps an amount protects nothing if the planner's amount is sent.",
+    fix="Build the pull request after the hooks have run, from what they left.",
+)
+EVENTS_APPEND_ONLY = Rule(
+    "loop.events-append-only",
+    MUST,
+    "An event, once logged, is never changed or removed, whatever hooks or callers do to their "
+    "own values.",
+    why="A log that shares a dictionary with its caller says whatever was last written there.",
+    fix="Copy a payload deeply, or serialise it, as it is logged.",
+)
+BUDGET_PAUSES = Rule(
+    "loop.budget-pauses",
+    MUST,
+    "When work remains that a limit forbids, the loop moves to IDLE, not DONE, fires "
+    "`on_budget_exceeded` once, and returns a `budget_exceeded` pull request. It never pauses so "
+    "before a limit is reached.",
+    why="A session that ends at its limit looks finished with half of its work undone, and can "
+    "only be started over.",
+    fix="Pause in IDLE, keep the place in the plan, and let the caller extend or close.",
+    note="A batch that does not fit may be held back whole, or run as far as it fits.",
+)
+BUDGET_NEVER_OVERSPENT = Rule(
+    "loop.budget-never-overspent",
+    MUST,
+    "No step or tool call starts beyond its limit or after the deadline. A bare `resume` that "
+    "renews the allowance breaks only `loop.resume-needs-extension`.",
+    why="The budget is the operator's bound on the damage that one session can do.",
+    fix="Check each limit just before the work that it pays for, with `used >= limit`.",
+    note="At the very moment of the deadline, both starting and pausing are legal.",
+)
+PAUSE_RESUMES = Rule(
+    "loop.pause-resumes",
+    MUST,
+    "Extended and resumed, the session loses no step or result, and requests no call twice.",
+    why="A pause falls between a result and the next step, just where a cursor slips.",
+    fix="Record the result before looking at the budget, and resume in the state that paused.",
+    note="A result counts as kept if `after_tool_call` or the event log tells of it.",
+)
+PAUSE_CLOSES = Rule(
+    "loop.pause-closes",
+    MUST,
+    "A paused session can be closed, into DONE.",
+    why="A caller that will not extend the budget needs a way to end the session.",
+    fix="Let `close` move to DONE directly, without running what is left.",
+    needs=("close",),
+)
+RESUME_NEEDS_EXTENSION = Rule(
+    "loop.resume-needs-extension",
+    SHOULD,
+    "Counters survive a pause: `resume` without more budget pauses again.",
+    why="A caller that resumes every pause, as a retry wrapper does, otherwise has no limit.",
+    fix="Keep the counters for the whole session. Only an explicit extension raises a limit.",
+)
+EXACT_BUDGET_COMPLETES = Rule(
+    "loop.exact-budget-completes",
+    SHOULD,
+    "A plan that needs exactly its budget finishes without a pause.",
+    why="Otherwise finished work waits for an extension that it will never use.",
+    fix="Check a limit before the work that it forbids, not after each step.",
+)
+HOOK_ORDER = Rule(
+    "loop.hook-order",
+    SHOULD,
+    "Subscribers fire in registration order, once for each occasion, each `before_` ahead of its "
+    "`after_`.",
+    why="A guard registered after an editing hook must see the edit.",
+    fix="Keep a list for each topic, and fire each topic from one place.",
+    note="The subscribers after one that raises may be left out.",
+)
+EVENTS_PAIRED = Rule(
+    "loop.events-paired",
+    SHOULD,
+    "One `session.start`, at most one `session.complete`; every finished step has its `step.end`, "
+    "after its one `tool.result` or `tool.error`.",
+    why="Whoever reads the log takes a step with no end for one that is still running.",
+    fix="End every step through one function, failed and aborted ones too.",
+    note="A batch has one such event for each call. For a call that was stopped it is optional.",
+)
+RESULT_MATCHES_STEP = Rule(
+    "loop.result-matches-step",
+    SHOULD,
+    "A repeated or late result is never credited to another step.",
+    why="A queue that delivers twice marks the next payment as made before it has run.",
+    fix="Put an id in each request, and take only a result that names the open one.",
+    needs=("step-ids",),
+    note="The repeat may be rejected, or ignored by handing back the open request again.",
+)
+CRASH_CONTAINED = Rule(
+    "loop.crash-contained",
+    SHOULD,
+    "A hook or planner that raises loses no result and leaves the session usable; in "
+    "`before_tool_call` it blocks the call.",
+    why="A logging hook that fails after a write must not cause a second write, and a guard that "
+    "fails has approved nothing.",
+    fix="Record the result first, catch around each hook, and pause with the reason `error`.",
+    note="The loop may pause or go on, but does not pass the exception on. A blocked call may be "
+    "requested after all if the hook is asked again and lets it pass.",
+)
+REPLANS = Rule(
+    "loop.replans",
+    SHOULD,
+    "A `schema` or `not_found` error leads back to PLANNING.",
+    why="The plan was built on a call that cannot work, and its later steps assume that it did.",
+    fix="In REFLECTING, look at the kind of the error before taking the next step.",
+    needs=("replan",),
+)
+REVIEW_PAUSES = Rule(
+    "loop.review-pauses",
+    SHOULD,
+    "A hook can pause the session for review before a call, which then runs or not as the caller "
+    "decides.",
+    why="Some calls need a person's yes, and a no must hold.",
+    fix="Pause with the call kept, and have `resume` take the decision.",
+    needs=("review",),
+)
+LONG_PLANS = Rule(
+    "loop.long-plans",
+    SHOULD,
+    "A plan of 5,000 steps completes.",
+    why="A loop in which each step calls the next overflows the stack in mid-session.",
+    fix="Drive the steps from a `while` loop.",
+)
+
 RULES = rules_in(globals())

@@ -1,0 +1,246 @@
+"""What the suite does to a loop, and what it sees. Times are milliseconds since it was built.
+
+Steps are numbered from 1 across all plans. Step 3 is named "step3"; its calls are to the tools
+"pay3", "pay3b", "pay3c" and so on, each with the arguments {"amount": 3, "to": {"name": "ann"}}.
+So a tool's name identifies a call.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypeAlias
+
+from harness_spec._codec import Tagged
+from harness_spec._json import Json
+from harness_spec.loop._table import State
+from harness_spec.loop._values import Budget, Input, Reason, Topic
+
+MAX_BATCH = 26
+
+
+class Act(StrEnum):
+    """What a hook or the planner does on one occasion."""
+
+    NOTHING = "nothing"
+    EDIT = "edit"  # before_tool_call: set "amount" to 0, in place
+    ABORT = "abort"  # before_tool_call, with the reason "not allowed"
+    REVIEW = "review"  # before_tool_call
+    CRASH = "crash"
+    STALL = "stall"  # the planner: take STALL_MS
+
+
+ABORT_REASON = "not allowed"
+STALL_MS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The planner's plans (empty ones follow), each as the number of calls in each of its steps."""
+
+    plans: tuple[tuple[int, ...], ...]
+    budget: Budget = field(default_factory=Budget)
+    subscribers: int = 1  # for each topic. With none, the event log is not read either.
+
+    def __post_init__(self) -> None:
+        if any(not 0 <= calls <= MAX_BATCH for plan in self.plans for calls in plan):
+            raise ValueError(f"a step has 0 to {MAX_BATCH} calls")
+        if self.subscribers not in (0, 1, 2):
+            raise ValueError("subscribers must be 0, 1 or 2")
+
+
+@dataclass(frozen=True, slots=True)
+class Run(Tagged):
+    """Call `run`, whatever the state."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer(Tagged):
+    """Answer the open calls: the first with `error` if it is set, the others with {"paid": []}."""
+
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat(Tagged):
+    """Give the last answer again. With none so far and no call open, give one for "pay1"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resume(Tagged):
+    """Resume a session that is done, or paused but not for review. Null is a bare `resume`."""
+
+    extra: Budget | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Decide(Tagged):
+    """Allow or reject the call under review."""
+
+    allow: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Close(Tagged):
+    """Call `close`, whatever the state."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arm(Tagged):
+    """Queue an act for a topic's first subscriber, or (null) the planner. An occasion takes one."""
+
+    topic: Topic | None
+    act: Act
+
+    def __post_init__(self) -> None:
+        general = self.act in (Act.NOTHING, Act.CRASH)
+        if not general and self.topic != (
+            None if self.act is Act.STALL else Topic.BEFORE_TOOL_CALL
+        ):
+            raise ValueError(f"{self.topic or 'the planner'} cannot {self.act}")
+
+
+@dataclass(frozen=True, slots=True)
+class Wait(Tagged):
+    """Let time pass."""
+
+    ms: int
+
+    def __post_init__(self) -> None:
+        if self.ms < 0:
+            raise ValueError("time cannot run backwards")
+
+
+@dataclass(frozen=True, slots=True)
+class Scribble(Tagged):
+    """Add a key at each depth of the results given and of all copies of requested arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rebuild(Tagged):
+    """Build a new session from the event log as last read, if it has events, and go on with it."""
+
+
+Step: TypeAlias = Run | Answer | Repeat | Resume | Decide | Close | Arm | Wait | Scribble | Rebuild
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A call, by a name that no other call of the session has."""
+
+    name: str
+    arguments: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedStep:
+    """A step, by a name that no other step of the session has."""
+
+    name: str
+    calls: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A call's result or error. `budget_exceeded` hands the call back unrun."""
+
+    call: str
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A logged event, without its timestamps."""
+
+    type: str
+    data: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gave(Tagged):
+    """The caller is about to give this input. A review's decision is a `resume` with `allow`."""
+
+    at_ms: int
+    input: Input
+    results: tuple[Result, ...] = ()
+    extra: Budget | None = None
+    allow: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Planned(Tagged):
+    """The planner is about to return these steps, or (null) to raise."""
+
+    at_ms: int
+    state: State
+    steps: tuple[PlannedStep, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Hooked(Tagged):
+    """A subscriber, counted from 0, ran for the step or call `name`. An edit has `arguments`."""
+
+    state: State
+    topic: Topic
+    subscriber: int = 0
+    name: str = ""
+    act: Act = Act.NOTHING
+    arguments: Json = None
+    message: str = ""  # what on_error was told
+
+
+@dataclass(frozen=True, slots=True)
+class Moved(Tagged):
+    """The loop reported its state (feature `every-state`)."""
+
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class Returned(Tagged):
+    """The input was taken, and gave a pull request or (null reason) the final result."""
+
+    at_ms: int
+    state: State
+    reason: Reason | None
+    calls: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Raised(Tagged):
+    """The input gave an exception."""
+
+    at_ms: int
+    state: State
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Logged(Tagged):
+    """After an input, scribble or rebuild: the log is `kept` events as last read, then these."""
+
+    kept: int
+    events: tuple[Event, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Scribbled(Tagged):
+    """The caller and the hooks have edited values of their own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rebuilding(Tagged):
+    """A new session is about to be built from the event log."""
+
+    at_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rebuilt(Tagged):
+    """The new session's state, or (null) the error that building it gave."""
+
+    state: State | None
+    message: str = ""
+
+
+Fact: TypeAlias = (
+    Gave | Planned | Hooked | Moved | Returned | Raised | Logged | Scribbled | Rebuilding | Rebuilt
+)
