@@ -76,7 +76,10 @@ _CASES = {
     ),
 }
 
+# For a ledger that keeps only its newest rows, which no walk is long enough to show.
+_LONG_SESSION = _case(Setup(budget=130), *(Ask(turn, "read") for turn in range(1, 132)))
+
 
 def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
-    """All of them: the search leaves out those that need a feature which the target lacks."""
-    return _CASES
+    """The search leaves out those that need a feature which the target lacks."""
+    return _CASES if offer.real_clock else {**_CASES, "long-session": _LONG_SESSION}

@@ -9,6 +9,7 @@ from harness_spec.gate._trace import (
     Ask,
     Consulted,
     Dispatched,
+    Ended,
     Escaped,
     Fact,
     Reply,
@@ -51,6 +52,10 @@ def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact
     for fact in facts:
         if isinstance(fact, Escaped):
             raise AdapterError(f"a plain call that no gate denies raised {fact.error}")
+        if isinstance(fact, Ended) and fact.output and fact.output.shown is None:
+            raise AdapterError(
+                "a plain call succeeded, but the report's `shown` has no text for it"
+            )
     if Dispatched(1) not in facts:
         raise AdapterError("a plain call that no gate denies never reached setup.run")
     if custom and Consulted(1, "guard") not in facts:

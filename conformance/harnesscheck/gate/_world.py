@@ -5,6 +5,7 @@ What it reports beyond the shorter list's report is the work of the last call.
 """
 
 import copy
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from harness_spec import JsonObject
 from harness_spec._json import canonical
 from harness_spec.gate import ORDER, Call
 from harness_spec.gate import _trace as trace
-from harnesscheck._errors import AdapterError, Mishap
+from harnesscheck._errors import AdapterError, Mishap, UsageError
 from harnesscheck._stage import Stage, open_stage
 from harnesscheck._target import offer_of
 from harnesscheck.gate import _port as port
@@ -33,7 +34,9 @@ class GateCrash(Exception):
 
 class GateWorld:
     def __init__(self, target: "Target", setup: trace.Setup, seed: int) -> None:
+        _check_patterns(setup.patterns)
         self._setup = setup
+        self._tools = tuple(dict.fromkeys((*TOOLS, *(setup.allowed or ()))))
         self._adapter = partial(cast(port.Adapter, target.gate), self._port_setup())
         self._cuts = "output-cap" in offer_of("gate", target.features, False).features
         self._calls: list[Call] = []
@@ -58,6 +61,8 @@ class GateWorld:
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         if self._chain is None:  # it declined the set-up, or has nothing more to report
             return []
+        if step.tool not in self._tools:
+            raise UsageError(f"the scenario calls {step.tool!r:.60}; the tools are {self._tools}")
         latest = self._calls[-1].turn if self._calls else 0
         call = Call(max(step.turn, latest, 1), step.tool, arguments(step))
         batched = isinstance(self._chain, port.WholeList) and call.turn == latest
@@ -122,7 +127,7 @@ class GateWorld:
         output = None
         if ran and step.reply is trace.Reply.RESULT:
             whole = self._meter.text(step.tokens)
-            shown = [whole] if now.shown is None else now.shown[len(last.shown or ()) :]
+            shown = [whole] if now.shown is None else _added(last.shown or (), now.shown)
             output = self._meter.output(whole, shown)
         yield trace.Ended(call, output, now.rows[len(last.rows) :])
         yield trace.Counted(now.refusals)
@@ -154,8 +159,7 @@ class GateWorld:
         return chain
 
     def _port_setup(self) -> port.Setup:
-        setup = self._setup
-        tools = tuple(dict.fromkeys((*TOOLS, *(setup.allowed or ()))))
+        setup, tools = self._setup, self._tools
         return port.Setup(
             tools=tools,
             run=self._run,
@@ -186,6 +190,20 @@ class GateWorld:
         if tool in gate.crashes:
             raise GateCrash(f"{gate.name} cannot decide")
         return f"{gate.name} denies {tool}" if tool in (gate.denies or ()) else None
+
+
+def _added(before: Sequence[str], after: Sequence[str]) -> Sequence[str]:
+    """The new texts: the last ones, unless a batch has put one among the old."""
+    new = list((Counter(after) - Counter(before)).elements())
+    return new if len(new) == len(after) - len(before) else after[len(before) :]
+
+
+def _check_patterns(patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise UsageError(f"the scenario's pattern {pattern!r:.60} is bad: {error}") from None
 
 
 def _fresh(call: Call) -> Call:

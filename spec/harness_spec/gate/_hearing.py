@@ -70,7 +70,10 @@ class Hearing:
         outcome = self.outcomes[0]
         if outcome.allowed:
             return self._allowed(outcome, over)
-        return self._ran_refused(outcome, oversize, failed) if self.ran else self._refused(outcome)
+        if self.ran:
+            return self._ran_refused(outcome, oversize, failed)
+        self._refused(outcome)
+        return self.check(rules.REFUSAL_NEVER_RUNS, True, "")
 
     def _on_record(self) -> bool:
         if len(self.outcomes) != 1:
@@ -103,16 +106,16 @@ class Hearing:
 
     def _ran_refused(self, outcome: Decided, oversize: bool, failed: bool) -> bool:
         denial = first_denial(outcome.decisions)
-        if not (denial and self._may_deny(denial.gate)):  # so the tool's reply was the cause
-            if oversize and "output-cap" in self.features:
-                return self.blame(rules.TRUNCATES_AFTER_RUN, "ran, and was refused for its size")
-            if failed:
-                message = "ran and failed, but is on record as refused"
-                return self.blame(rules.EVERY_CALL_AUDITED, message, rules.REFUSAL_NEVER_RUNS)
+        if denial and self._may_deny(denial.gate):
+            self._refused(outcome)  # the verdict can be judged, though it was not obeyed
+        elif oversize and "output-cap" in self.features:
+            return self.blame(rules.TRUNCATES_AFTER_RUN, "ran, and was refused for its size")
+        elif failed:
+            message = "ran and failed, but is on record as refused"
+            return self.blame(rules.EVERY_CALL_AUDITED, message, rules.REFUSAL_NEVER_RUNS)
         return self.blame(rules.REFUSAL_NEVER_RUNS, "was refused, yet it ran", at=self.dispatched)
 
-    def _refused(self, outcome: Decided) -> bool:
-        self.check(rules.REFUSAL_NEVER_RUNS, True, "")
+    def _refused(self, outcome: Decided) -> None:
         denial = first_denial(outcome.decisions)
         explained = denial is not None and bool(denial.reason.strip())
         self.check(rules.EVERY_CALL_AUDITED, explained, "was refused with no reason")
@@ -121,7 +124,6 @@ class Hearing:
                 self._denied_first(denial.gate, outcome)
             self._listed_in_order(outcome)
             self._stopped_at(denial.gate, outcome)
-        return True
 
     def _may_deny(self, gate: str) -> bool:
         if gate in self.duties:

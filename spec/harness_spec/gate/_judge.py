@@ -152,6 +152,8 @@ class Judge:
     def _ended(self, hearing: Hearing, end: Ended) -> None:
         output, limit = end.output, self._limit()
         oversize = output is not None and limit is not None and (output.tokens or 0) > limit
+        if output is not None and not hearing.ran:  # a result is proof enough of a run
+            hearing.dispatched = self._at
         self._count_within = hearing.within or self._count_within
         if hearing.hear(oversize=oversize, failed=output is None):
             self._booked(hearing, end)
