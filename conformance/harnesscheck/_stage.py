@@ -5,8 +5,8 @@ import inspect
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import ExitStack
 from typing import Generic, TypeVar, cast
 
 from harnesscheck import _clock
@@ -16,6 +16,8 @@ from harnesscheck._virtual_loop import VirtualLoop
 
 Fact = TypeVar("Fact")
 _T = TypeVar("_T")
+
+_SPIN_TURNS = 5000
 
 
 class Stage(ABC, Generic[Fact]):
@@ -59,6 +61,10 @@ class Stage(ABC, Generic[Fact]):
     def settle(self) -> None:
         """Run until nothing more happens without time passing."""
         self._run(0, bool)
+
+    def hurry(self, turns: int) -> None:
+        """Run at most this many turns of the loop, so that the next step lands mid-flight."""
+        self.settle()
 
     def advance(self, ms: int, *, until_fact: bool = False) -> None:
         """Let `ms` pass, or less if `until_fact` and something is recorded first."""
@@ -112,12 +118,13 @@ class Stage(ABC, Generic[Fact]):
 class VirtualStage(Stage[Fact]):
     patience_ms = 600_000
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, spin_turns: int = _SPIN_TURNS) -> None:
         origin = 1000.0 + seed % 1000 * 7
         with ExitStack() as exits:
             exits.enter_context(_clock.shims())
             exits.enter_context(_clock.seeded_random(seed))
-            self._virtual = VirtualLoop(origin, exits.enter_context(_clock.wall_clock(origin)))
+            moved = exits.enter_context(_clock.wall_clock(origin))
+            self._virtual = VirtualLoop(origin, moved, spin_turns)
             super().__init__(self._virtual)
             self._exits = exits.pop_all()
 
@@ -125,9 +132,19 @@ class VirtualStage(Stage[Fact]):
     def now_ms(self) -> int:
         return self._virtual.now_ms
 
-    def _run(self, ms: int, enough: Callable[[], bool]) -> None:
-        with _exit_is_a_mishap():
-            self._virtual.run_until_idle(ms, enough)
+    def record(self, fact: Fact) -> None:
+        self._facts.append(fact)
+        self._virtual.progress()
+
+    def hurry(self, turns: int) -> None:
+        if turns:
+            self._run(0, bool, turns)
+
+    def _run(self, ms: int, enough: Callable[[], bool], turns: int | None = None) -> None:
+        try:
+            self._virtual.run_until_idle(ms, enough, turns)
+        except SystemExit as error:
+            raise _exited(error) from None
         if self._virtual.spoiled is not None:
             raise self._virtual.spoiled
 
@@ -165,8 +182,10 @@ class RealStage(Stage[Fact]):
         return int((time.monotonic() - self._origin) * 1000)
 
     def _run(self, ms: int, enough: Callable[[], bool]) -> None:
-        with _exit_is_a_mishap():
+        try:
             self.loop.run_until_complete(self._watch(time.monotonic() + ms / 1000, enough))
+        except SystemExit as error:
+            raise _exited(error) from None
 
     async def _watch(self, until: float, enough: Callable[[], bool]) -> None:
         seen, last_fact = len(self._facts), time.monotonic()
@@ -203,8 +222,9 @@ class Stalled(Mishap):
     """Real time was not kept well enough to judge by. Another try may do."""
 
 
-def open_stage(clock: str, seed: int) -> Stage[Fact]:
-    return RealStage(seed) if clock == "real" else VirtualStage(seed)
+def open_stage(clock: str, seed: int, spin_turns: int = _SPIN_TURNS) -> Stage[Fact]:
+    """After `spin_turns` turns of a virtual loop without a fact, the target counts as idle."""
+    return RealStage(seed) if clock == "real" else VirtualStage(seed, spin_turns)
 
 
 async def resolve(function: Callable[[], _T | Awaitable[_T]]) -> _T:
@@ -213,9 +233,5 @@ async def resolve(function: Callable[[], _T | Awaitable[_T]]) -> _T:
     return cast(_T, await result if inspect.isawaitable(result) else result)
 
 
-@contextmanager
-def _exit_is_a_mishap() -> Iterator[None]:
-    try:
-        yield
-    except SystemExit as error:
-        raise Mishap(f"the target called sys.exit({error.code!r})") from None
+def _exited(error: SystemExit) -> Mishap:
+    return Mishap(f"the target called sys.exit({error.code!r})")

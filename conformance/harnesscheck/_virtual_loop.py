@@ -14,42 +14,67 @@ from harnesscheck._threads import LockStep, stray_thread
 _T = TypeVar("_T")
 _Ts = TypeVarTuple("_Ts")
 
+_STILL_SPINNING = 40  # turns, once a loop is known to spin
+
 
 class VirtualLoop(asyncio.BaseEventLoop):
     """It has no sockets. Time moves in whole milliseconds, and a timer never fires early."""
 
-    def __init__(self, origin: float, moved: Callable[[float], None]) -> None:
+    def __init__(self, origin: float, moved: Callable[[float], None], spin_turns: int) -> None:
         super().__init__()
         self.set_debug(False)
         self.now_ms = 0
+        self._spin_turns = spin_turns  # this many turns without `progress` are a busy wait
         self.spoiled: Mishap | None = None
         self.threads = LockStep(self, self._spoil)
         self._origin = self._now = origin
         self._moved = moved
-        self._limit_ms = 0
+        self._limit_ms = self._busy_turns = 0
+        self._turns_left: int | None = None
+        self._spinning = False
         self._enough: Callable[[], bool] = bool
         self._selector = self  # the base class asks it to wait; see `select`
 
-    def run_until_idle(self, ms: int = 0, enough: Callable[[], bool] = bool) -> None:
-        """Let up to `ms` pass, stopping at the first idle moment at which `enough()` is true."""
-        self._limit_ms, self._enough = self.now_ms + ms, enough
+    def run_until_idle(self, ms: int, enough: Callable[[], bool], turns: int | None) -> None:
+        """Let up to `ms` pass, stopping at the first idle moment at which `enough()` is true.
+
+        With `turns`, stop after that many turns of the loop, idle or not.
+        """
+        self._limit_ms, self._enough, self._turns_left = self.now_ms + ms, enough, turns
         outer, _clock.current.clock = _clock.current.clock, self
         try:
             self.run_forever()
         finally:
             _clock.current.clock = outer
 
+    def progress(self) -> None:
+        self._busy_turns = 0
+
     def select(self, timeout: float | None) -> tuple[()]:
-        if timeout == 0:
-            return ()
+        """Called on each turn, with 0 if something can run, else the time to the next timer."""
+        if self._turns_left is not None:
+            self._turns_left -= 1
+            if self._turns_left == 0:
+                self.stop()
+        if timeout != 0:
+            self._spinning = False
+            self._idle(None if timeout is None else self._now + timeout)
+        elif self._busy_turns < (_STILL_SPINNING if self._spinning else self._spin_turns):
+            self._busy_turns += 1
+        else:  # Polling with sleep(0), or anyio cancelling again and again: time passes meanwhile.
+            self._spinning = True
+            timers: list[asyncio.TimerHandle] = vars(self)["_scheduled"]
+            self._idle(timers[0].when() if timers else None)
+        return ()
+
+    def _idle(self, next_timer: float | None) -> None:
+        self._busy_turns = 0
         if self.now_ms >= self._limit_ms or self._enough():
             self.stop()
-        elif timeout is None or self._tick_of(self._now + timeout) > self._limit_ms:
+        elif next_timer is None or self._tick_of(next_timer) > self._limit_ms:
             self._move(self._limit_ms)
         else:
-            due = self._now + timeout
-            self._move(self._tick_of(due), at_least=due)
-        return ()
+            self._move(self._tick_of(next_timer), at_least=next_timer)
 
     def time(self) -> float:
         return self._now

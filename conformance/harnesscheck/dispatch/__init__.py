@@ -1,5 +1,5 @@
-"""The dispatch port."""
+"""The port for a dispatcher: what its adapter is handed, and what it hands back."""
 
-from typing import TypeAlias
+from harnesscheck.dispatch._port import Adapter, Call, Dispatch, Envelope, Error, Ok, Setup, Tool
 
-Adapter: TypeAlias = object
+__all__ = ["Adapter", "Call", "Dispatch", "Envelope", "Error", "Ok", "Setup", "Tool"]

@@ -24,6 +24,7 @@ FEATURES = {
     "cancel": "a caller can cancel its call",
     "full-schema": "every validation keyword of JSON Schema Draft 2020-12 is enforced",
     "blocking": "a handler may be a plain function that blocks its thread",
+    "sync": "the dispatcher is a plain function, and every handler blocks; needs the real clock",
     "deadline": "a time limit for a whole call, queueing and retries included",
 }
 

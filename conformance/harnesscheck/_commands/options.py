@@ -1,0 +1,42 @@
+"""Arguments that several commands take."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from typing import TypeVar
+
+from harnesscheck._pool import STEP_TIMEOUT
+from harnesscheck._worker import Source
+
+_Number = TypeVar("_Number", int, float)
+
+
+def add_target(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "target",
+        nargs="?",
+        metavar="TARGET",
+        help="reference (the default), package.module:name, path/file.py:name, "
+        "or a built-in such as langchain:retry",
+    )
+    parser.add_argument(
+        "--step-timeout",
+        type=positive(float),
+        default=STEP_TIMEOUT,
+        metavar="SECONDS",
+        help=f"real time for one step before the target counts as hung (default: {STEP_TIMEOUT:g})",
+    )
+
+
+def source_of(args: Namespace) -> Source:
+    return Source(args.target or "reference")
+
+
+def positive(kind: Callable[[str], _Number]) -> Callable[[str], _Number]:
+    def number(text: str) -> _Number:
+        value = kind(text)
+        if not 0 < value < math.inf:
+            raise ArgumentTypeError(f"must be above 0, not {text}")
+        return value
+
+    return number

@@ -1,0 +1,140 @@
+"""A Hypothesis stateful machine for any part: one rule for each of its guide's moves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import ClassVar, TypeVar, cast
+from unittest import mock
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.errors import Flaky
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from harnesscheck._errors import Mishap
+from harnesscheck._part import Offer, Scenario
+from harnesscheck._run import Bench, Outcome, Run
+from harnesscheck._search import Searcher
+
+_T = TypeVar("_T")
+_M = TypeVar("_M", bound="PartMachine")
+
+
+class PartMachine(RuleBasedStateMachine):
+    """Hypothesis chooses; the driver runs. The trace is judged once the world is drained."""
+
+    bench: ClassVar[Bench]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._run: Run | None = None
+
+    def judged(self, outcome: Outcome) -> None:
+        raise NotImplementedError
+
+    def lost(self, scenario: Scenario[object, object], mishap: Mishap) -> None:
+        raise mishap
+
+    @initialize(data=st.data())
+    def set_up(self, data: st.DataObject) -> None:
+        setup = self.bench.part.pick_setup(self.bench.offer, partial(_pick, data))
+        try:
+            self._run = Run(self.bench, setup)
+        except Mishap as mishap:
+            self.lost(Scenario(setup, ()), mishap)
+
+    def teardown(self) -> None:
+        try:
+            self._act(lambda run: self.judged(run.finish()))
+        finally:
+            if self._run is not None:
+                self._run.close()
+
+    def _act(self, action: Callable[[Run], None]) -> None:
+        run = self._run
+        if run is None:
+            return
+        try:
+            action(run)
+        except Mishap as mishap:
+            self._run = None
+            run.close()
+            self.lost(Scenario(run.setup, tuple(run.steps)), mishap)
+
+
+def with_rules(base: type[_M], bench: Bench) -> type[_M]:
+    """A subclass of `base` that drives `bench`."""
+    actions = {name: partial(_take_move, name) for name in bench.part.guide.moves()}
+    if bench.part.strategy is not None:
+        actions["drawn"] = partial(_take_drawn, bench.part.strategy)
+    rules = {name: _as_rule(name, action) for name, action in actions.items()}
+    name = f"{bench.part.name.title()}Machine"
+    return cast(type[_M], type(name, (base,), {"bench": bench, **rules}))
+
+
+def explore(searcher: Searcher, seed: int, examples: int, moves: int) -> None:
+    """Tally every run and fail none, so that one violated rule cannot hide the others."""
+
+    class Tallying(PartMachine):
+        def judged(self, outcome: Outcome) -> None:
+            searcher.tally.count(searcher.method, outcome)
+
+        def lost(self, scenario: Scenario[object, object], mishap: Mishap) -> None:
+            searcher.lose(scenario, mishap)
+            if searcher.tally.cut_short:
+                raise _GiveUp
+
+    settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=examples,
+        stateful_step_count=moves,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    machine = hypothesis.seed(seed)(with_rules(Tallying, searcher.bench))
+    try:
+        with _no_local_constants():
+            run_state_machine_as_test(machine, settings=settings)
+    except _GiveUp:
+        pass
+    except Flaky:
+        searcher.lose(None, Mishap("the target is not deterministic: equal steps, other facts"))
+
+
+class _GiveUp(BaseException):
+    """Leaves Hypothesis at once, where an Exception would be replayed."""
+
+
+@contextmanager
+def _no_local_constants() -> Iterator[None]:
+    # Hypothesis mixes in literals from whichever modules happen to be imported. The same seed
+    # would then search differently from one process to the next.
+    with mock.patch.object(providers, "_get_local_constants", Constants, create=True):
+        yield
+
+
+def _as_rule(name: str, action: Callable[[st.DataObject, Run], None]) -> object:
+    def method(self: PartMachine, data: st.DataObject) -> None:
+        self._act(partial(action, data))
+
+    method.__name__ = method.__qualname__ = name
+    return rule(data=st.data())(method)
+
+
+def _take_move(name: str, data: st.DataObject, run: Run) -> None:
+    run.move(name, partial(_pick, data))
+
+
+def _take_drawn(
+    strategy: Callable[[object, Offer], st.SearchStrategy[object]], data: st.DataObject, run: Run
+) -> None:
+    run.step(data.draw(strategy(run.setup, run.bench.offer)))
+
+
+def _pick(data: st.DataObject, options: Sequence[_T]) -> _T:
+    return options[data.draw(st.integers(0, len(options) - 1))]

@@ -1,0 +1,192 @@
+"""One run of the suite: search each part wave by wave, shrink what turns up, and give verdicts."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from harness_spec import PARTS, RULES, VERSION, Rule
+from harness_spec._catalogue import VERSIONS
+from harnesscheck._errors import Mishap, UsageError
+from harnesscheck._part import Effort
+from harnesscheck._pool import Runner
+from harnesscheck._report import PartReport, Report, RuleReport, Verdict, rules_of
+from harnesscheck._run import Bench, play
+from harnesscheck._search import MAX_LOST, Enumeration, Unit, waves
+from harnesscheck._shrink import Counterexample, Shrink
+from harnesscheck._subject import load_part
+from harnesscheck._tally import Charge, Lost, Tally
+from harnesscheck._text import did_you_mean, plural
+
+
+@dataclass(frozen=True)
+class Settings:
+    parts: tuple[str, ...] = ()  # none: all
+    rules: tuple[str, ...] = ()  # none: all
+    effort: Effort = "normal"
+    seed: int = 0
+    spec: str = VERSION
+    fixed_cases: bool = True  # off, to measure what the search finds unaided
+
+    def __post_init__(self) -> None:
+        if self.spec not in VERSIONS:
+            raise UsageError(f"unknown spec version {self.spec!r}; known: {', '.join(VERSIONS)}")
+        for part in self.parts:
+            if part not in PARTS:
+                raise UsageError(f"unknown part {part!r}; the parts are {', '.join(PARTS)}")
+        for name in self.rules:
+            rule = find_rule(name)
+            if rule not in rules_of(rule.part, self.spec):
+                raise UsageError(f"{name} is new in spec {rule.since}, after {self.spec}")
+            if self.parts and rule.part not in self.parts:
+                raise UsageError(f"{name} is not in the parts asked for: {', '.join(self.parts)}")
+
+    def rules_of(self, part: str) -> list[Rule]:
+        if self.parts and part not in self.parts:
+            return []
+        return [r for r in rules_of(part, self.spec) if not self.rules or r.id in self.rules]
+
+
+def find_rule(name: str) -> Rule:
+    if name not in RULES:
+        hint = did_you_mean(name, RULES) or "; `harnesscheck rules` lists them"
+        raise UsageError(f"unknown rule {name!r}{hint}")
+    return RULES[name]
+
+
+def verify(
+    runner: Runner, target: str, settings: Settings, progress: Callable[[str], object] = str
+) -> Report:
+    """After Ctrl-C, the report holds what is known so far, and is marked as interrupted."""
+    asked = {part: rules for part in PARTS if (rules := settings.rules_of(part))}
+    inquiries = {p: Inquiry(runner, p, settings) for p in asked if p in runner.offers}
+    interrupted = False
+    try:
+        for inquiry in inquiries.values():
+            inquiry.conduct(progress)
+    except KeyboardInterrupt:
+        interrupted = True
+    parts = tuple(
+        inquiries[part].report() if part in inquiries else _absent(part, rules)
+        for part, rules in asked.items()
+    )
+    return Report(target, settings.spec, settings.seed, settings.effort, parts, interrupted)
+
+
+class Inquiry:
+    """The search of one part, and what is known so far."""
+
+    def __init__(self, runner: Runner, name: str, settings: Settings) -> None:
+        self.part, self.offer = load_part(name), runner.offers[name]
+        self.rules = settings.rules_of(name)
+        plan = self.part.plan(settings.effort, self.offer)
+        self.waves = waves(self.part, self.offer, plan, settings.seed, settings.fixed_cases)
+        self.tally = Tally()
+        self.depth = 0
+        self.finished = False
+        self._runner = runner
+        self._tried: list[Shrink] = []
+        self._found: list[tuple[Charge, Counterexample]] = []
+
+    def conduct(self, progress: Callable[[str], object]) -> None:
+        if any(rule.applies_to(self.offer.features) for rule in self.rules):
+            list(self._runner.run([_Control(self.part.name)]))
+            for wave in self.waves:
+                self.search(wave, progress)
+                self.shrink()
+                if self.tally.cut_short:
+                    return
+        self.finished = True
+
+    def search(self, wave: Sequence[Unit], progress: Callable[[str], object]) -> None:
+        with closing(self._runner.run(wave)) as results:
+            for result in results:
+                self.tally.add(
+                    Tally(lost=[result], cut_short=True) if isinstance(result, Lost) else result
+                )
+                self.tally.cut_short |= len(self.tally.lost) >= MAX_LOST
+                if self.tally.cut_short:
+                    return
+                progress(self._status())
+        if wave and isinstance(wave[0], Enumeration):
+            self.depth = wave[0].depth
+
+    def shrink(self) -> None:
+        """Shrink each standing charge, unless its rule already has a counterexample as short."""
+        jobs = []
+        for charge in self.tally.standing():
+            job = Shrink(self.part.name, charge, tuple(self.tally.failing[charge]))
+            best = self.counterexample(charge.rule)
+            shorter = best is None or len(job.scenarios[0].steps) < len(best.scenario.steps)
+            if shorter and RULES[charge.rule] in self.rules and job not in self._tried:
+                jobs.append(job)
+        for job, result in zip(jobs, self._runner.run(jobs), strict=True):
+            self._tried.append(job)
+            if isinstance(result, Counterexample):
+                self._found.append((job.charge, result))
+
+    def counterexample(self, rule: str) -> Counterexample | None:
+        standing = [charge for charge in self.tally.standing() if charge.rule == rule]
+        found = [example for charge, example in self._found if charge in standing]
+        return min(found, key=lambda c: (len(c.scenario.steps), len(c.story.lines)), default=None)
+
+    def report(self) -> PartReport:
+        tally, rules = self.tally, tuple(self._verdict(rule) for rule in self.rules)
+        return PartReport(
+            self.part.name,
+            self.offer,
+            rules,
+            self.depth,
+            dict(tally.scenarios),
+            tally.steps,
+            tuple(tally.lost),
+        )
+
+    def _verdict(self, rule: Rule) -> RuleReport:
+        if not rule.applies_to(self.offer.features):
+            needs = " or ".join(map(repr, rule.needs))
+            return RuleReport(rule, Verdict.UNSUPPORTED, reason=f"needs the feature {needs}")
+        exercised = self.tally.exercised[rule.id]
+        if (found := self.counterexample(rule.id)) is not None:
+            return RuleReport(rule, Verdict.VIOLATED, exercised or 1, found.finding.message, found)
+        if doubt := self._doubt(rule):
+            return RuleReport(rule, Verdict.INCONCLUSIVE, exercised, doubt)
+        return RuleReport(rule, Verdict.HOLDS, exercised, self._excuse(rule))
+
+    def _doubt(self, rule: Rule) -> str:
+        if not self.finished:
+            return "the search did not finish"
+        if any(charge.rule == rule.id for charge in self.tally.standing()):
+            return "a scenario failed, but not when it was run again: is the target deterministic?"
+        if rule is self.part.liveness and self.tally.lost:
+            return f"{plural(len(self.tally.lost), 'scenario')} could not be run to the end"
+        return "" if self.tally.exercised[rule.id] else "its situation never arose"
+
+    def _excuse(self, rule: Rule) -> str:
+        violated = {charge.rule for charge in self.tally.standing()}
+        causes = {
+            c for charge in self.tally.failing if charge.rule == rule.id for c in charge.unless
+        }
+        named = ", ".join(sorted(causes & violated))
+        return f"some failures in its situation are put down to {named}" if named else ""
+
+    def _status(self) -> str:
+        failing = len({charge.rule for charge in self.tally.standing()})
+        done = plural(self.tally.scenarios.total(), "scenario")
+        return f"{self.part.name}: {done}, depth {self.depth}, {plural(failing, 'rule')} failing"
+
+
+@dataclass(frozen=True)
+class _Control:
+    part: str
+
+    def __call__(self, bench: Bench) -> None:
+        if bench.part.control is not None:
+            with suppress(Mishap):  # the search will meet it too, and report it
+                bench.part.control(bench.offer, lambda scenario: play(bench, scenario).facts)
+
+
+def _absent(part: str, rules: Sequence[Rule]) -> PartReport:
+    reason = f"the target has no {part} part"
+    return PartReport(
+        part, None, tuple(RuleReport(rule, Verdict.UNSUPPORTED, reason=reason) for rule in rules)
+    )

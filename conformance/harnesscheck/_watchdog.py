@@ -1,0 +1,149 @@
+"""Keeps one worker process: hands it jobs, and ends it when it hangs."""
+
+import contextlib
+import os
+import pickle
+import queue
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from typing import IO, cast
+
+from harnesscheck import _journal
+from harnesscheck._errors import UsageError
+from harnesscheck._tally import Lost
+from harnesscheck._worker import Hello, Order, Source
+
+_BETWEEN_SCENARIOS = 180.0  # seconds for loading a target, or for the suite's own work
+_TAIL_BYTES = 8192
+_START = "from harnesscheck._worker import main; main()"
+_GONE = object()
+
+
+class Died(Exception):
+    def __init__(self, lost: Lost, output: str) -> None:
+        super().__init__(lost.reason)
+        self.lost, self.output = lost, output
+
+
+class Worker:
+    def __init__(self, source: Source, step_timeout: float) -> None:
+        self._step_timeout = step_timeout
+        self._folder = tempfile.mkdtemp(prefix="harnesscheck-")
+        journal = os.path.join(self._folder, "journal")
+        with open(journal, "wb") as file:
+            file.truncate(_journal.SIZE)
+        self._journal = _journal.Journal(journal)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", _START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # A fixed hash seed keeps the order of a target's sets the same from run to run.
+            env={"PYTHONHASHSEED": "0", **os.environ, "HYPOTHESIS_STORAGE_DIRECTORY": self._folder},
+            start_new_session=True,
+        )
+        self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._tail = b""
+        self._readers = [
+            threading.Thread(target=read, daemon=True) for read in (self._read, self._read_output)
+        ]
+        for reader in self._readers:
+            reader.start()
+        self._send(Hello(source, journal, tuple(sys.path)))
+
+    def ask(self, order: Order) -> object:
+        self._send(order)
+        return self.reply()
+
+    def reply(self) -> object:
+        """Raises Died if the worker crashes, or spends too long on one step."""
+        pulse, since = self._journal.pulse(), time.monotonic()
+        while True:
+            with contextlib.suppress(queue.Empty):
+                reply = self._replies.get(timeout=0.1)
+                if reply is _GONE:
+                    raise self._died(f"the process ended with {self._exit_status()}")
+                if isinstance(reply, UsageError):
+                    raise reply
+                return reply
+            if pulse != (pulse := self._journal.pulse()):
+                since = time.monotonic()
+            limit = self._step_timeout if pulse[1] else _BETWEEN_SCENARIOS
+            if time.monotonic() - since > limit:
+                self._ask_for_stack()
+                raise self._died(f"the target did not yield for {limit:g} s of real time")
+
+    def kill(self) -> None:
+        """Safe from any thread."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self._stop()
+        with contextlib.suppress(OSError):
+            cast(IO[bytes], self._process.stdin).close()
+        self._journal.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _stop(self) -> None:
+        self.kill()
+        self._process.wait()
+        for reader in self._readers:
+            reader.join(timeout=1)
+
+    def _send(self, message: object) -> None:
+        pipe = cast(IO[bytes], self._process.stdin)
+        with contextlib.suppress(OSError):  # if it is dead, `reply` will say so
+            pipe.write(pickle.dumps(message))
+            pipe.flush()
+
+    def _read(self) -> None:
+        with (
+            cast(IO[bytes], self._process.stdout) as pipe,
+            contextlib.suppress(EOFError, pickle.UnpicklingError),
+        ):
+            while True:
+                self._replies.put(pickle.load(pipe))
+        self._replies.put(_GONE)
+
+    def _read_output(self) -> None:
+        with cast(IO[bytes], self._process.stderr) as pipe:
+            while chunk := os.read(pipe.fileno(), 65536):
+                self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
+
+    def _ask_for_stack(self) -> None:
+        if sys.platform != "win32":
+            self._process.send_signal(signal.SIGUSR1)
+            time.sleep(0.3)
+
+    def _exit_status(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=2)
+        code = self._process.returncode
+        return signal.Signals(-code).name if code and code < 0 else f"status {code}"
+
+    def _died(self, what: str) -> Died:
+        self._stop()
+        output = self._tail.decode(errors="replace")
+        return Died(Lost(self._journal.scenario(), what + _culprit(output)), output)
+
+
+def _culprit(output: str) -> str:
+    """The innermost frame of the target's own, from the stack that faulthandler printed."""
+    stdlib, ours = sysconfig.get_path("stdlib"), os.path.dirname(__file__) + os.sep
+    _, found, stack = output.rpartition("Current thread")
+    stack = stack if found else output.rpartition("most recent call first")[2]
+    for file, line, function in re.findall(r'File "(.+)", line (\d+) in (.+)', stack):
+        if not file.startswith((ours, "<")) and ("-packages" in file or stdlib not in file):
+            return f", in {function} ({os.path.basename(file)}, line {line})"
+    return ""

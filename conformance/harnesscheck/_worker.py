@@ -1,0 +1,101 @@
+"""The child process that loads a target and runs jobs against it. See `_pool` for its keeper."""
+
+import faulthandler
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import BinaryIO, Protocol, TypeVar
+
+from harnesscheck import _clock
+from harnesscheck._errors import AdapterError, UsageError, explain
+from harnesscheck._journal import Journal
+from harnesscheck._loader import load_target
+from harnesscheck._run import Bench
+from harnesscheck._subject import InProcess, Subject
+from harnesscheck._tally import Lost
+
+_Result_co = TypeVar("_Result_co", covariant=True)
+
+
+class Job(Protocol[_Result_co]):
+    @property
+    def part(self) -> str: ...
+
+    def __call__(self, bench: Bench) -> _Result_co: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a target comes from."""
+
+    name: str
+
+    def load(self) -> Subject:
+        return InProcess(load_target(self.name))
+
+
+@dataclass(frozen=True)
+class Hello:
+    source: Source
+    journal: str
+    path: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Order:
+    job: Job[object]
+    fatal: tuple[Lost, ...]
+
+
+def main() -> None:
+    # The pipes become ours alone: the target reads nothing, and what it prints goes to stderr.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable()
+    if sys.platform != "win32":
+        faulthandler.register(signal.SIGUSR1, all_threads=False)
+    hello: Hello = pickle.load(requests)
+    sys.path += [entry for entry in hello.path if entry not in sys.path]
+    orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, orders), daemon=True).start()
+    journal = Journal(hello.journal)
+    subjects: list[Subject] = []
+
+    def load() -> object:
+        subjects.append(hello.source.load())
+        return dict(subjects[0].offers)
+
+    def work() -> object:
+        order = orders.get()
+        journal.fatal = order.fatal
+        return order.job(Bench.of(subjects[0], order.job.part, journal))
+
+    with _clock.shims():
+        _reply(replies, load)
+        while True:
+            _reply(replies, work)
+
+
+def _reply(replies: BinaryIO, compute: Callable[[], object]) -> None:
+    try:
+        result = compute()
+    except (UsageError, AdapterError) as error:
+        result = UsageError(explain(error))  # a traceback does not travel, so it goes as text
+    replies.write(pickle.dumps(result))
+    replies.flush()
+
+
+def _listen(requests: BinaryIO, orders: "queue.SimpleQueue[Order]") -> None:
+    try:
+        while True:
+            orders.put(pickle.load(requests))
+    finally:  # The keeper has gone. Go too, with any children, even if the target is spinning.
+        if sys.platform != "win32" and os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
+        os._exit(1)

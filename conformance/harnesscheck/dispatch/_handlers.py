@@ -1,0 +1,116 @@
+"""The suite's handlers. Each attempt runs until the scenario says how it ends."""
+
+import asyncio
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from harness_spec import Json
+from harness_spec.dispatch._trace import (
+    Ending,
+    Exited,
+    Fact,
+    Interrupted,
+    Manner,
+    Started,
+    ToolSpec,
+)
+from harnesscheck._stage import Stage
+from harnesscheck._values import as_json, copy_object
+from harnesscheck.dispatch._port import Tool
+
+# A dispatcher may single out any of these, and none of them promises that nothing was committed.
+_CRASHES = (RuntimeError, KeyError, ValueError, ConnectionResetError, TypeError)
+
+
+@dataclass(slots=True, eq=False)
+class Running:
+    number: int
+    tool: str
+    arguments: Json
+    release: Callable[[], None]
+    ending: Ending = Ending.RETURNS
+
+
+class Handlers:
+    def __init__(self, stage: Stage[Fact], transient: type[Exception], timeout: float) -> None:
+        self.running: list[Running] = []
+        self._stage, self._transient, self._timeout = stage, transient, timeout
+        self._numbers = itertools.count(1)
+        self._loop_thread = threading.current_thread()
+
+    def tool(self, spec: ToolSpec) -> Tool:
+        async def handler(arguments: object = None, /, **keywords: object) -> Json:
+            return await self._run(spec, keywords if arguments is None else arguments)
+
+        def blocking_handler(arguments: object = None, /, **keywords: object) -> Json:
+            return self._block(spec, keywords if arguments is None else arguments)
+
+        blocking, schema = spec.manner is Manner.BLOCKING, copy_object(spec.schema)
+        return Tool(
+            spec.name, schema, spec.idempotent, self._timeout, handler, blocking, blocking_handler
+        )
+
+    def finish(self, attempt: Running, ending: Ending) -> None:
+        self.running.remove(attempt)
+        attempt.ending = ending
+        attempt.release()
+
+    async def _run(self, spec: ToolSpec, arguments: object) -> Json:
+        stage, released, loop = self._stage, asyncio.Event(), asyncio.get_running_loop()
+        release = released.set if loop is stage.loop else partial(_set_from_afar, loop, released)
+        attempt, interrupted = self._enter(spec, arguments, release), False
+        while not released.is_set():
+            try:
+                await released.wait()
+            except asyncio.CancelledError:
+                if not interrupted:
+                    stage.record(Interrupted(stage.now_ms, attempt.number))
+                interrupted = True
+                if spec.manner is Manner.COOPERATIVE or stage.closing:
+                    if attempt in self.running:
+                        self.running.remove(attempt)
+                    stage.record(Exited(stage.now_ms, attempt.number, Ending.CANCELLED))
+                    raise
+        return self._leave(attempt)
+
+    def _block(self, spec: ToolSpec, arguments: object) -> Json:
+        if threading.current_thread() is self._loop_thread:
+            # No step can run while the loop is blocked, so it does what a slow tool would.
+            attempt = self._enter(spec, arguments, lambda: None)
+            time.sleep(2 * self._timeout)
+            self.running.remove(attempt)
+        else:
+            wait, release = self._stage.latch()
+            attempt = self._enter(spec, arguments, release)
+            wait()
+        return self._leave(attempt)
+
+    def _enter(self, spec: ToolSpec, arguments: object, release: Callable[[], None]) -> Running:
+        attempt = Running(next(self._numbers), spec.name, as_json(arguments), release)
+        self.running.append(attempt)
+        self._stage.record(
+            Started(self._stage.now_ms, attempt.number, spec.name, attempt.arguments)
+        )
+        return attempt
+
+    def _leave(self, attempt: Running) -> Json:
+        self._stage.record(Exited(self._stage.now_ms, attempt.number, attempt.ending))
+        match attempt.ending:
+            case Ending.TRANSIENT:
+                raise self._transient("nothing was committed")
+            case Ending.OWN_TIMEOUT:
+                raise TimeoutError("the service did not answer")
+            case Ending.CRASHES:
+                kinds = [kind for kind in _CRASHES if not issubclass(kind, self._transient)]
+                raise (kinds or [Exception])[(attempt.number - 1) % (len(kinds) or 1)]("it broke")
+        return {"attempt": attempt.number} if attempt.ending is Ending.RETURNS else None
+
+
+def _set_from_afar(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
+    """For a target that runs handlers on a loop of its own, in another thread."""
+    if not loop.is_closed():
+        loop.call_soon_threadsafe(event.set)

@@ -1,0 +1,61 @@
+"""The dispatch part, as the pipeline sees it."""
+
+from collections.abc import Callable, Sequence
+
+from harness_spec.dispatch import _rules as rules
+from harness_spec.dispatch._judge import judge
+from harness_spec.dispatch._trace import Answered, Fact, Raised, Setup, Started, Step
+from harnesscheck._errors import AdapterError
+from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.dispatch._cases import cases, charge
+from harnesscheck.dispatch._guide import Guide
+from harnesscheck.dispatch._setups import needs, pick_setup, plain_setup, setups
+from harnesscheck.dispatch._simpler import simpler
+from harnesscheck.dispatch._story import narrate
+from harnesscheck.dispatch._world import World
+
+_VIRTUAL_PLANS = {
+    "quick": Plan(depth=3, walks=300, examples=10, moves=14),
+    "normal": Plan(depth=4, walks=2500, examples=100, moves=20),
+    "deep": Plan(depth=6, walks=40_000, examples=2000, moves=40),
+}
+_REAL_PLANS = {
+    "quick": Plan(depth=0, walks=0, examples=0, moves=0),
+    "normal": Plan(depth=0, walks=16, examples=0, moves=8),
+    "deep": Plan(depth=2, walks=120, examples=20, moves=12),
+}
+
+
+def _plan(effort: Effort, offer: Offer) -> Plan:
+    return (_REAL_PLANS if offer.real_clock else _VIRTUAL_PLANS)[effort]
+
+
+def _control(offer: Offer, run: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
+    """If not even a plain call works, every verdict would be about the adapter."""
+    facts = run(Scenario(plain_setup(offer), (charge(1),)))
+    for fact in facts:
+        if isinstance(fact, Raised):
+            raise AdapterError(f"a plain, valid call raised {fact.error}")
+    if not any(isinstance(fact, Started) for fact in facts):
+        got = next((f"`{f.kind or 'ok'}`" for f in facts if isinstance(f, Answered)), "no answer")
+        raise AdapterError(f"a plain, valid call got {got} and never reached its handler")
+
+
+PART = Part[Setup, Step, Fact](
+    name="dispatch",
+    setup_shape=Setup,
+    step_shape=Step,
+    fact_shape=Fact,
+    world=World,
+    judge=judge,
+    liveness=rules.ALWAYS_ANSWERS,
+    control=_control,
+    needs=needs,
+    cases=cases,
+    setups=setups,
+    pick_setup=pick_setup,
+    guide=Guide,
+    plan=_plan,
+    simpler=simpler,
+    narrate=narrate,
+)

@@ -1,0 +1,133 @@
+"""Runs dispatch steps against a target."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from enum import Enum
+
+from harness_spec._json import canonical
+from harness_spec.dispatch import _trace as trace
+from harnesscheck._errors import AdapterError
+from harnesscheck._stage import Stage, open_stage
+from harnesscheck._target import Target, offer_of
+from harnesscheck._values import as_json, copy_object, describe
+from harnesscheck.dispatch._handlers import Handlers
+from harnesscheck.dispatch._port import Call, Error, Ok, Setup
+
+_UNLIMITED = 100
+_SPIN_TURNS = 300
+
+
+class World:
+    def __init__(self, target: Target, setup: trace.Setup, seed: int) -> None:
+        adapter, features = target.dispatch, offer_of("dispatch", target.features, False).features
+        assert adapter is not None
+        self._sync = "sync" in features
+        if self._sync and (target.clock != "real" or "cancel" in features):
+            raise AdapterError('the feature "sync" needs clock="real", and rules out "cancel"')
+        self._stage: Stage[trace.Fact] = open_stage(target.clock, seed, _SPIN_TURNS)
+        self._handlers = Handlers(self._stage, target.transient, setup.timeout_ms / 1000)
+        self._requests: dict[int, trace.Submit] = {}
+        self._waiting: dict[int, asyncio.Task[None]] = {}
+        self._fault: AdapterError | None = None
+        settings = Setup(
+            tools=tuple(map(self._handlers.tool, setup.tools)),
+            max_attempts=setup.max_attempts,
+            timeout=setup.timeout_ms / 1000,
+            concurrency=setup.concurrency or _UNLIMITED,
+            key_ttl=setup.key_ttl_ms / 1000,
+            call_budget=setup.call_budget,
+            deadline=setup.deadline_ms and setup.deadline_ms / 1000,
+        )
+        self._dispatch = self._stage.build(lambda: adapter(settings))
+
+    def step(self, step: trace.Step) -> Sequence[trace.Fact]:
+        stage = self._stage
+        match step:
+            case trace.Submit():
+                self._submit(step)
+            case trace.Finish():
+                self._finish(step)
+            case trace.Cancel():
+                if (task := self._waiting.pop(step.call, None)) is not None:
+                    stage.record(trace.Cancelled(stage.now_ms, step.call))
+                    task.cancel()
+        if isinstance(step, trace.Advance):
+            stage.advance(step.ms, until_fact=step.until_fact)
+        elif step.turns is None:
+            stage.settle()
+        else:
+            stage.hurry(step.turns)
+        if isinstance(step, trace.Advance) or step.turns is None:
+            stage.record(trace.Idle(stage.now_ms))
+        if self._fault is not None:
+            raise self._fault
+        return stage.take()
+
+    def close(self) -> None:
+        self._waiting.clear()
+        self._stage.close()
+
+    def _submit(self, step: trace.Submit) -> None:
+        if step.call not in self._requests:
+            self._requests[step.call] = step
+            at = self._stage.now_ms
+            self._stage.record(
+                trace.Submitted(at, step.call, step.tool, step.arguments, step.key, step.valid)
+            )
+            self._waiting[step.call] = self._stage.spawn(self._call(step))
+
+    def _finish(self, step: trace.Finish) -> None:
+        running = list(self._handlers.running)
+        if step.call is not None:
+            request = self._requests.get(step.call)
+            wanted = request and (request.tool, canonical(request.arguments))
+            running = [r for r in running if (r.tool, canonical(r.arguments)) == wanted]
+        if running:
+            self._handlers.finish(running[-1 if step.newest else 0], step.ending)
+
+    async def _call(self, step: trace.Submit) -> None:
+        call = Call(step.tool, copy_object(step.arguments), step.key)
+        try:
+            reply = self._in_a_thread(call) if self._sync else self._dispatch(call)
+            if not inspect.isawaitable(reply):
+                raise AdapterError('its dispatch is not async: declare "sync" and clock="real"')
+            envelope = await reply
+            fact: trace.Fact = _answered(self._stage.now_ms, step.call, envelope)
+        except AdapterError as fault:
+            self._fault = fault
+            return
+        except (SystemExit, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            fact = trace.Raised(self._stage.now_ms, step.call, describe(error))
+        if self._waiting.pop(step.call, None) is not None:
+            self._stage.record(fact)
+
+    def _in_a_thread(self, call: Call) -> asyncio.Future[object]:
+        reply: Future[object] = Future()
+        reply.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                reply.set_result(self._dispatch(call))
+            except BaseException as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return asyncio.wrap_future(reply)
+
+
+def _answered(at: int, call: int, envelope: object) -> trace.Answered:
+    if not isinstance(envelope, Ok | Error):
+        name = f"{type(envelope).__module__}.{type(envelope).__qualname__}"
+        raise AdapterError(f"its dispatch returned a {name}, not harnesscheck.dispatch.Ok or Error")
+    if type(envelope.attempts) is not int:
+        raise AdapterError(f"`attempts` must be an int, not {envelope.attempts!r:.60}")
+    if isinstance(envelope, Ok):
+        return trace.Answered(at, call, None, envelope.attempts, as_json(envelope.result))
+    kind = envelope.kind.value if isinstance(envelope.kind, Enum) else envelope.kind
+    code = int(envelope.code) if isinstance(envelope.code, int) else None
+    return trace.Answered(at, call, str(kind), envelope.attempts, code=code)

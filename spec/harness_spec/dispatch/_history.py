@@ -1,0 +1,212 @@
+"""A trace, regrouped: which attempts belong to which calls.
+
+A handler is given only its arguments, so that is all that ties an attempt to a call. Calls with
+the same tool and arguments are a *family*. Within a family, a call that must share an unfinished
+call's key joins its *execution*, and any other call begins a new one. An attempt belongs to its
+family's latest execution. Where two executions overlap that may be wrong, so they are marked,
+and the judge says less of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from harness_spec._json import Json, canonical
+from harness_spec.dispatch import _trace as trace
+from harness_spec.dispatch._trace import Answered, Ending, Manner, Setup, ToolSpec
+from harness_spec.dispatch._values import Kind
+
+Family: TypeAlias = tuple[str, str]
+Outcome: TypeAlias = Kind | None  # None is a success
+
+_OUTCOMES: Mapping[Ending, frozenset[Outcome]] = {
+    Ending.RETURNS: frozenset({None}),
+    Ending.RETURNS_NULL: frozenset({None}),
+    Ending.TRANSIENT: frozenset({Kind.TRANSIENT}),
+    Ending.CRASHES: frozenset({Kind.INTERNAL}),
+    Ending.OWN_TIMEOUT: frozenset({Kind.TIMEOUT, Kind.INTERNAL}),
+    Ending.CANCELLED: frozenset(),
+}
+
+
+class When(NamedTuple):
+    """Facts of one moment are simultaneous: the target may have met them in either order."""
+
+    fact: int
+    at: int
+    moment: int
+
+
+NEVER = When(2**62, 2**62, 2**62)
+
+
+@dataclass(slots=True)
+class Attempt:
+    number: int
+    tool: ToolSpec
+    family: Family
+    start: When
+    due: int  # when its timeout falls
+    slack: int
+    interrupt: When = NEVER
+    exit: When = NEVER
+    ending: Ending = Ending.CANCELLED
+
+    @property
+    def overran(self) -> bool:
+        return self.exit.at > self.due + self.slack
+
+    def outcomes(self, by: When) -> frozenset[Outcome]:
+        """Every way in which a dispatcher may hold it to have ended; none if it is still live."""
+        own = _OUTCOMES[self.ending] if self.exit < by else frozenset()
+        if min(self.interrupt.at, self.exit.at, by.at) < self.due - self.slack:
+            return own
+        if self.overran and self.tool.manner is Manner.COOPERATIVE:
+            return frozenset({Kind.TIMEOUT})
+        return own | {Kind.TIMEOUT}
+
+    def returned(self, result: Json) -> bool:
+        if self.ending is Ending.RETURNS:
+            return result == {"attempt": self.number}
+        return self.ending is Ending.RETURNS_NULL and result is None
+
+
+@dataclass(slots=True)
+class Call:
+    request: trace.Submitted
+    family: Family
+    start: When
+    refusal: Kind | None  # what a call that must not run is owed
+    end: When = NEVER  # it was answered, raised or cancelled
+    cancelled: bool = False
+    answer: Answered | None = None
+    error: str = ""
+    contested: bool = False  # another family has used its key
+
+
+@dataclass(slots=True)
+class Execution:
+    calls: list[Call]
+    previous: "Execution | None"  # the one before it, with the same key
+    attempts: list[Attempt] = field(default_factory=list)
+    mixed: bool = False  # its attempts may be those of a twin, with another key or none
+    inherits: bool = False  # it may be carrying on an earlier execution of its key
+
+    @property
+    def first(self) -> Call:
+        return self.calls[0]
+
+
+@dataclass(slots=True)
+class History:
+    setup: Setup
+    calls: list[Call]
+    attempts: list[Attempt]
+    last: When
+    families: dict[Family, list[Execution]] = field(default_factory=dict)
+    strays: list[Attempt] = field(default_factory=list)  # no call asked for these
+
+    def is_calm(self, execution: Execution, when: When) -> bool:
+        """No cancel and no deadline has yet freed the execution from the plain rules."""
+        if execution.inherits or self.past_deadline(execution.first, when):
+            return False
+        return not any(c.cancelled and c.end.moment <= when.moment for c in execution.calls)
+
+    def past_deadline(self, call: Call, when: When) -> bool:
+        deadline = self.setup.deadline_ms
+        return deadline is not None and when.at >= call.start.at + deadline - self.setup.slack_ms
+
+    def attempts_of(self, family: Family) -> list[Attempt]:
+        return [attempt for execution in self.families[family] for attempt in execution.attempts]
+
+
+def read_history(setup: Setup, facts: Iterable[trace.Fact]) -> History:
+    history = _collect(setup, facts)
+    _mark_contested(history.calls)
+    attempts: defaultdict[Family, list[Attempt]] = defaultdict(list)
+    for attempt in history.attempts:
+        attempts[attempt.family].append(attempt)
+    for call in history.calls:
+        _place(history, call, attempts[call.family])
+    for attempt in history.attempts:
+        begun = [
+            e for e in history.families.get(attempt.family, ()) if e.first.start < attempt.start
+        ]
+        (begun[-1].attempts if begun else history.strays).append(attempt)
+    return history
+
+
+def _collect(setup: Setup, facts: Iterable[trace.Fact]) -> History:
+    tools = {tool.name: tool for tool in setup.tools}
+    calls: dict[int, Call] = {}
+    attempts: dict[int, Attempt] = {}
+    now, moment = When(0, 0, 0), 0
+    for index, fact in enumerate(facts):
+        moment += fact.at - now.at > setup.slack_ms
+        now = When(index, fact.at, moment)
+        match fact:
+            case trace.Idle():
+                moment += 1
+            case trace.Submitted():
+                refusal = None if fact.valid else Kind.SCHEMA
+                refusal = refusal if fact.tool in tools else Kind.NOT_FOUND
+                calls[fact.call] = Call(fact, (fact.tool, canonical(fact.arguments)), now, refusal)
+            case trace.Started():
+                family, due = (fact.tool, canonical(fact.arguments)), fact.at + setup.timeout_ms
+                attempts[fact.attempt] = Attempt(
+                    fact.attempt, tools[fact.tool], family, now, due, setup.slack_ms
+                )
+            case trace.Interrupted():
+                attempts[fact.attempt].interrupt = now
+            case trace.Exited():
+                attempts[fact.attempt].exit, attempts[fact.attempt].ending = now, fact.ending
+            case _ if calls[fact.call].end is NEVER:
+                call = calls[fact.call]
+                call.end, call.cancelled = now, isinstance(fact, trace.Cancelled)
+                call.answer = fact if isinstance(fact, Answered) else None
+                call.error = fact.error if isinstance(fact, trace.Raised) else ""
+    return History(setup, list(calls.values()), list(attempts.values()), now)
+
+
+def _mark_contested(calls: Iterable[Call]) -> None:
+    users: defaultdict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.request.key is not None:
+            earlier = users[call.request.key]
+            call.contested = any(
+                other.family != call.family and not _lost_contest(other, call.start)
+                for other in earlier
+            )
+            earlier.append(call)
+
+
+def _lost_contest(call: Call, by: When) -> bool:
+    """It was refused for reusing a key, so the key still belongs to its first user."""
+    refused = call.answer is not None and call.answer.kind in (Kind.SCHEMA, Kind.INTERNAL)
+    return call.contested and refused and call.end.moment == call.start.moment < by.moment
+
+
+def _place(history: History, call: Call, attempts: list[Attempt]) -> None:
+    family = history.families.setdefault(call.family, [])
+    key = None if call.contested or call.refusal else call.request.key
+    kin = [e for e in family if key is not None and e.first.request.key == key]
+    if kin and any(other.end.moment > call.start.moment for other in kin[-1].calls):
+        kin[-1].calls.append(call)
+        return
+    execution = Execution([call], kin[-1] if kin else None)
+    for earlier in family:
+        if _may_go_on(history, earlier, call.start, attempts):
+            if any(earlier is same_key for same_key in kin) and not earlier.mixed:
+                execution.inherits = True
+            else:
+                execution.mixed = earlier.mixed = True
+    family.append(execution)
+
+
+def _may_go_on(history: History, execution: Execution, now: When, attempts: list[Attempt]) -> bool:
+    """Whether an attempt that starts after `now` could still be this execution's."""
+    end = max(call.end for call in execution.calls)
+    if end.moment > now.moment or not history.is_calm(execution, end):
+        return True
+    return any(now < attempt.start < end for attempt in attempts)

@@ -1,0 +1,76 @@
+"""Judges the limits that all calls share: the slots and the call budget."""
+
+from collections.abc import Sequence
+
+from harness_spec.dispatch import _rules as rules
+from harness_spec.dispatch import _trace as trace
+from harness_spec.dispatch._hearing import Hearing
+from harness_spec.dispatch._history import Attempt, Execution, When
+
+
+def judge_concurrency(hearing: Hearing, limit: int) -> None:
+    live: list[Attempt] = []
+    for attempt in hearing.history.attempts:
+        live = [other for other in (*live, attempt) if _is_live(hearing, other, attempt.start)]
+        if len(live) >= limit:
+            message = f"{len(live)} attempts are live, and the limit is {limit}"
+            hearing.check(rules.CONCURRENCY_BOUNDED, len(live) == limit, attempt.start, message)
+
+
+def _is_live(hearing: Hearing, attempt: Attempt, when: When) -> bool:
+    """At the end of that moment: a slot may change hands just before its handler has unwound."""
+    history = hearing.history
+    if history.past_deadline(history.families[attempt.family][0].first, when):
+        return False
+    return attempt.exit.moment > when.moment and when.at < attempt.due - attempt.slack
+
+
+def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> None:
+    """After a long rest, a burst of `limit` plain calls must all start.
+
+    Only then is it certain that no back-off or abandoned call still holds a slot.
+    """
+    setup = hearing.setup
+    calls = {call.request.call: call for call in hearing.history.calls}
+    unfinished = latest = asked = started = 0
+    in_burst = False
+    for index, fact in enumerate(facts):
+        if isinstance(fact, trace.Idle):
+            waited = fact.at - latest >= setup.timeout_ms // 2
+            if in_burst and asked >= limit and (started >= limit or waited):
+                message = f"only {started} of {limit} slots can be used, with nothing else running"
+                hearing.judgement.check(rules.SLOTS_RETURN, started >= limit, index, message)
+                in_burst = False
+            continue
+        if isinstance(fact, trace.Submitted):
+            if index and not unfinished and fact.at - latest >= setup.key_ttl_ms:
+                in_burst, asked, started = True, 0, 0
+            call = calls[fact.call]
+            alone = len(hearing.history.families[call.family]) == 1
+            in_burst = in_burst and alone and fact.key is None and call.refusal is None
+            asked, unfinished = asked + 1, unfinished + 1
+        elif isinstance(fact, trace.Started):
+            started, unfinished = started + 1, unfinished + 1
+        else:
+            in_burst = False
+            unfinished -= not isinstance(fact, trace.Interrupted)
+        latest = fact.at
+
+
+def judge_budget(hearing: Hearing, budget: int) -> None:
+    runs = sorted(
+        execution.attempts[0].start
+        for family in hearing.history.families.values()
+        for execution in family
+        if _surely_ran(execution)
+    )
+    if len(runs) > budget:
+        message = f"this is call {budget + 1} to reach a handler, and the budget is {budget}"
+        hearing.check(rules.BUDGET_YIELDS, False, runs[budget], message)
+
+
+def _surely_ran(execution: Execution) -> bool:
+    answer = execution.first.answer
+    succeeded = answer is not None and answer.kind is None and execution.previous is None
+    own_attempts = succeeded if execution.mixed else not execution.inherits
+    return bool(execution.attempts) and own_attempts and execution.first.refusal is None

@@ -1,0 +1,192 @@
+"""A dispatch scenario's set-up, its steps, and the facts that they give rise to."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeAlias
+
+from harness_spec._codec import Tagged
+from harness_spec._json import Json, JsonObject
+
+
+class Manner(StrEnum):
+    """How a handler takes a cancel."""
+
+    COOPERATIVE = "cooperative"  # it exits at once
+    STUBBORN = "stubborn"  # it notices, and runs on
+    BLOCKING = "blocking"  # it blocks a thread, and never notices
+
+
+class Ending(StrEnum):
+    """How a handler exits."""
+
+    RETURNS = "returns"  # {"attempt": its number}
+    RETURNS_NULL = "returns_null"
+    TRANSIENT = "transient"
+    CRASHES = "crashes"  # with an error that is neither transient nor a timeout
+    OWN_TIMEOUT = "own_timeout"  # with the language's timeout error
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool to register. Its handler runs until a `finish` step or a cancel ends it."""
+
+    name: str
+    schema: JsonObject
+    idempotent: bool = False
+    manner: Manner = Manner.COOPERATIVE
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The dispatcher's settings. A limit that is null is not set."""
+
+    tools: tuple[ToolSpec, ...]
+    max_attempts: int
+    timeout_ms: int
+    key_ttl_ms: int
+    slack_ms: int  # for the judge: how far off a timer may be
+    concurrency: int | None = None
+    call_budget: int | None = None
+    deadline_ms: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("max_attempts", "timeout_ms", "key_ttl_ms", "concurrency", "deadline_ms"):
+            if getattr(self, name) is not None and getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1")
+        if min(self.slack_ms, self.call_budget or 0) < 0:
+            raise ValueError("slack_ms and call_budget must not be negative")
+        if len({tool.name for tool in self.tools}) < len(self.tools):
+            raise ValueError("two tools have the same name")
+
+
+@dataclass(frozen=True, slots=True)
+class Submit(Tagged):
+    """Start a call, unless its number is taken. `valid`: the arguments fit the tool's schema.
+
+    With `turns`, here and in the next two steps, only that many turns of the event loop pass
+    before the next step, and no `idle` is recorded.
+    """
+
+    call: int
+    tool: str
+    arguments: JsonObject
+    key: str | None = None
+    valid: bool = True
+    turns: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finish(Tagged):
+    """End a running handler: the oldest, or newest, with this call's tool and arguments.
+
+    If `call` is null, any handler will do. One that was told to finish no longer counts.
+    """
+
+    call: int | None
+    ending: Ending = Ending.RETURNS
+    newest: bool = False
+    turns: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.ending is Ending.CANCELLED:
+            raise ValueError("a handler cannot be told to end as cancelled")
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel(Tagged):
+    """The caller cancels, if it is still waiting."""
+
+    call: int
+    turns: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Advance(Tagged):
+    """Let `ms` pass. With `until_fact`, stop at the first instant at which something happens."""
+
+    ms: int
+    until_fact: bool = False
+
+    def __post_init__(self) -> None:
+        if self.ms < 0:
+            raise ValueError("time cannot run backwards")
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted(Tagged):
+    """A `submit` step took effect. `at` is in milliseconds since the scenario began."""
+
+    at: int
+    call: int
+    tool: str
+    arguments: JsonObject
+    key: str | None
+    valid: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Started(Tagged):
+    """A handler was entered. Attempts are numbered from 1, across all calls."""
+
+    at: int
+    attempt: int
+    tool: str
+    arguments: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupted(Tagged):
+    """A cancel reached a running handler, for the first time."""
+
+    at: int
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class Exited(Tagged):
+    """A handler returned or raised."""
+
+    at: int
+    attempt: int
+    ending: Ending
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled(Tagged):
+    """A `cancel` step took effect. How that call then ends is not recorded."""
+
+    at: int
+    call: int
+
+
+@dataclass(frozen=True, slots=True)
+class Answered(Tagged):
+    """A call got its envelope. `kind` is null for a success."""
+
+    at: int
+    call: int
+    kind: str | None
+    attempts: int
+    result: Json = None
+    code: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Raised(Tagged):
+    """A call ended in an exception instead of an envelope."""
+
+    at: int
+    call: int
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
+class Idle(Tagged):
+    """The last fact of a step: nothing more happens until the next step, or until time passes."""
+
+    at: int
+
+
+Step: TypeAlias = Submit | Finish | Cancel | Advance
+Fact: TypeAlias = Submitted | Started | Interrupted | Exited | Cancelled | Answered | Raised | Idle

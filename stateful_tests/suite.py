@@ -1,0 +1,29 @@
+"""Runs the suite in this process, for tests."""
+
+import importlib
+
+from harnesscheck._pool import Here
+from harnesscheck._report import Verdict
+from harnesscheck._subject import InProcess
+from harnesscheck._verify import Settings, verify
+
+
+def check(target, part, **settings):
+    """The PartReport. Settings: effort (quick unless given), seed, rules, fixed_cases."""
+    settings = Settings(parts=(part,), **{"effort": "quick", **settings})
+    return verify(Here(InProcess(target)), "test", settings).parts[0]
+
+
+def violated(report):
+    """Each violated rule's counterexample, by id."""
+    return {r.rule.id: r.counterexample for r in report.rules if r.verdict is Verdict.VIOLATED}
+
+
+def not_holding(report):
+    return {
+        r.rule.id: (r.verdict, r.reason) for r in report.rules if r.verdict is not Verdict.HOLDS
+    }
+
+
+def mutants_of(part):
+    return importlib.import_module(f"stateful_tests.{part}.mutants").MUTANTS
