@@ -39,6 +39,8 @@ class Target:
             raise AdapterError(f"clock must be 'virtual' or 'real', not {self.clock!r}")
         if not (isinstance(self.transient, type) and issubclass(self.transient, Exception)):
             raise AdapterError(f"transient must be an exception class, not {self.transient!r}")
+        if self.transient is Exception:
+            raise AdapterError("transient must be narrower than Exception: a crash is no promise")
         check_features(self.features)
 
 

@@ -84,10 +84,10 @@ def schema(shape: object) -> dict[str, Json]:
         return {"type": "array", "items": schema(get_args(shape)[0])}
     if get_origin(shape) is Mapping:
         return {"type": "object", "additionalProperties": schema(get_args(shape)[1])}
+    if isinstance(shape, type) and issubclass(shape, Enum):
+        return {"enum": [member.value for member in shape]}
     record = cast(type, shape)
-    if issubclass(record, Enum):
-        return {"enum": [member.value for member in record]}
-    label = {"type": {"const": tag(record)}} if issubclass(record, Tagged) else {}
+    label = {"type": {"const": tag(record)}} if _is_tagged(record) else {}
     return {
         "title": record.__name__,
         "type": "object",
@@ -103,7 +103,7 @@ def tag(record: type) -> str:
 
 
 def _decode_union(members: tuple[object, ...], value: Json, where: str) -> object:
-    tagged = {tag(m): m for m in members if isinstance(m, type) and issubclass(m, Tagged)}
+    tagged = {tag(cast(type, member)): member for member in members if _is_tagged(member)}
     if tagged and isinstance(value, dict):
         label = value.get("type")
         if not isinstance(label, str) or label not in tagged:
@@ -120,7 +120,7 @@ def _decode_union(members: tuple[object, ...], value: Json, where: str) -> objec
 
 def _decode_record(record: type, value: Mapping[str, Json], where: str) -> object:
     hints, given = _fields(record), dict(value)
-    if issubclass(record, Tagged) and given.pop("type", None) != tag(record):
+    if _is_tagged(record) and given.pop("type", None) != tag(record):
         raise _expected(tag(record), value.get("type"), f"{where}.type")
     for name in given:
         if name not in hints:
@@ -148,6 +148,10 @@ def _required(record: type) -> tuple[str, ...]:
         for field in dataclasses.fields(record)
         if field.default is field.default_factory is dataclasses.MISSING
     )
+
+
+def _is_tagged(shape: object) -> bool:
+    return isinstance(shape, type) and issubclass(shape, Tagged)
 
 
 def _is_union(shape: object) -> bool:

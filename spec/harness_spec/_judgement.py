@@ -38,11 +38,11 @@ class Judgement:
         rule that describes it. A failure is then charged to the last of them, and a success
         counts for nothing: it is no evidence for the plain case.
         """
-        within = [situation for situation in within if situation is not rule] if within else ()
-        if not within:
+        situations = [situation for situation in within if situation is not rule]
+        if not situations:
             self.exercised[rule.id] += 1
         if not holds:
-            *excuses, blamed = (*unless, rule, *within)
+            *excuses, blamed = [*unless, rule, *situations]
             others = tuple(sorted({other.id for other in excuses} - {blamed.id}))
             self.findings.append(Finding(blamed.id, fact, message, others))
         return holds

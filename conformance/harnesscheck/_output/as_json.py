@@ -18,6 +18,10 @@ def as_json(report: Report, files: Files) -> JsonObject:
 
 
 def _part(part: PartReport, spec: str, files: Files) -> JsonObject:
+    lost: list[JsonObject] = [
+        {"reason": lost.reason, "scenario": files.paths.get(lost_name(part.name, number))}
+        for number, lost in enumerate(part.lost, 1)
+    ]
     return {
         "name": part.name,
         "offered": part.offer is not None,
@@ -26,10 +30,7 @@ def _part(part: PartReport, spec: str, files: Files) -> JsonObject:
         "depth": part.depth,
         "scenarios": part.scenarios,
         "steps": part.steps,
-        "lost": [
-            {"reason": lost.reason, "scenario": files.paths.get(lost_name(part.name, number))}
-            for number, lost in enumerate(part.lost, 1)
-        ],
+        "lost": lost,
     }
 
 

@@ -148,7 +148,7 @@ class Guide(_part.Guide[Setup, Step, Fact]):
         for _ in range(self.setup.max_attempts + 1):
             if self._running:
                 call = next(reversed(self._running.values()))
-                yield pick((Finish(call, Ending.TRANSIENT, newest=True), self._wait()))
+                yield self._wait() if pick((False, True)) else Finish(call, Ending.TRANSIENT, True)
             if self._waiting and not self._running:
                 yield self._wait()
 

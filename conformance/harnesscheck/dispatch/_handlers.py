@@ -106,7 +106,7 @@ class Handlers:
                 raise TimeoutError("the service did not answer")
             case Ending.CRASHES:
                 kinds = [kind for kind in _CRASHES if not issubclass(kind, self._transient)]
-                raise (kinds or [Exception])[(attempt.number - 1) % (len(kinds) or 1)]("it broke")
+                raise kinds[(attempt.number - 1) % len(kinds)]("it broke")
         return {"attempt": attempt.number} if attempt.ending is Ending.RETURNS else None
 
 

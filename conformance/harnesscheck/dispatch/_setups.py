@@ -13,8 +13,8 @@ CHARGE, READ, TRANSFER = "charge", "read", "transfer"
 def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = False) -> Setup:
     """`charge` is not idempotent, `read` is, and `transfer` has every keyword in its schema."""
     manner = Manner.BLOCKING if "sync" in offer.features else manner
-    tools = (ToolSpec(CHARGE, BASIC, False, manner), ToolSpec(READ, BASIC, True, manner))
-    tools += (ToolSpec(TRANSFER, FULL, False, manner),) if full else ()
+    basic = (ToolSpec(CHARGE, BASIC, False, manner), ToolSpec(READ, BASIC, True, manner))
+    tools = (*basic, ToolSpec(TRANSFER, FULL, False, manner)) if full else basic
     if offer.real_clock:
         return Setup(tools, max_attempts=2, timeout_ms=400, key_ttl_ms=1200, slack_ms=100)
     return Setup(tools, max_attempts=2, timeout_ms=1000, key_ttl_ms=60_000, slack_ms=10)
