@@ -18,8 +18,8 @@ _SHOULDS = (
 
 
 class Court:
-    def __init__(self) -> None:
-        self.judgement = Judgement()
+    def __init__(self, judgement: Judgement) -> None:
+        self.judgement = judgement
         self.fact = -1
         self.halted = False  # a fault has left the session where nothing more can be judged
         self._musts: Sequence[Rule] = ()

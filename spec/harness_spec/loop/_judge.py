@@ -62,8 +62,10 @@ def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judg
 
 
 class Judge:
-    def __init__(self, setup: Setup, features: frozenset[str]) -> None:
-        self._court = court = Court()
+    def __init__(
+        self, setup: Setup, features: frozenset[str], judgement: Judgement | None = None
+    ) -> None:
+        self._court = court = Court(judgement or Judgement())
         self.judgement = court.judgement
         self._states = States(court, infer="every-state" not in features)
         self._books = Books(court, setup.budget)
@@ -197,7 +199,9 @@ class Judge:
 
     def _hooked(self, fact: Hooked) -> None:
         if self._inert is not None:
-            if fact.topic is not Topic.ON_ERROR or self._inert is rules.REPLAYS:
+            if fact.topic is Topic.ON_COMPLETE and self._inert is rules.LEGAL_TRANSITIONS:
+                self._court.check(rules.HOOK_ORDER, False, "on_complete fired a second time")
+            elif fact.topic is not Topic.ON_ERROR or self._inert is rules.REPLAYS:
                 self._stirred(self._inert, f"fired {fact.topic}")
             elif fact.act is Act.CRASH:
                 self._crashed()
