@@ -1,14 +1,15 @@
 """From a failing scenario to the shortest one that fails the same way, and fails again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, islice
 
 from harness_spec._judgement import Finding
 from harnesscheck._errors import Mishap
 from harnesscheck._part import SomeScenario, Story
 from harnesscheck._run import Bench, Outcome, play
-from harnesscheck._tally import Charge
+from harnesscheck._tally import Charge, Tally
 
 _MAX_RUNS = {False: 1500, True: 15}  # by whether the clock is real, where a run takes seconds
 _CONFIRMATIONS = {False: 2, True: 3}
@@ -22,43 +23,56 @@ class Counterexample:
     story: Story  # up to the fact that shows the violation
 
 
+@dataclass(frozen=True, slots=True)
+class Shrunk:
+    counterexample: Counterexample | None  # None if no scenario fails again
+    # A fault first seen after a cancel, say, may turn out to need none: then it is another rule's.
+    plainer: Tally
+
+
 @dataclass(frozen=True)
 class Shrink:
     part: str
     charge: Charge
     scenarios: tuple[SomeScenario, ...]
 
-    def __call__(self, bench: Bench) -> Counterexample | None:
-        """None if no scenario fails again."""
-        for scenario in self.scenarios:
-            if self._failure(bench, scenario) is not None:
-                smallest = self._minimise(bench, scenario)
-                tries = _CONFIRMATIONS[bench.offer.real_clock]
-                failures = [self._failure(bench, smallest) for _ in range(tries)]
-                if all(failures):
-                    return failures[0]
-        return None
+    def __call__(self, bench: Bench) -> Shrunk:
+        plainer = Tally()
+        fails = partial(self._failure, bench, plainer)
+        for scenario in filter(fails, self.scenarios):
+            smallest = _minimise(bench, scenario, fails)
+            first, *again = (fails(smallest) for _ in range(_CONFIRMATIONS[bench.offer.real_clock]))
+            if first and all(again):
+                return Shrunk(counterexample(bench, *first), plainer)
+        return Shrunk(None, plainer)
 
-    def _minimise(self, bench: Bench, scenario: SomeScenario) -> SomeScenario:
-        runs_left = _MAX_RUNS[bench.offer.real_clock]
-        while True:
-            for candidate in islice(_smaller(bench, scenario), runs_left):
-                runs_left -= 1
-                if bench.suits(candidate) and self._failure(bench, candidate) is not None:
-                    scenario = candidate
-                    break
-            else:
-                return scenario
-
-    def _failure(self, bench: Bench, scenario: SomeScenario) -> Counterexample | None:
+    def _failure(
+        self, bench: Bench, plainer: Tally, scenario: SomeScenario
+    ) -> tuple[Outcome, Finding] | None:
         try:
             outcome = play(bench, scenario)
         except Mishap:
             return None
+        rule, unless = self.charge
         for finding in outcome.findings:
-            if finding.rule == self.charge.rule and {*finding.unless} <= {*self.charge.unless}:
-                return counterexample(bench, outcome, finding)
-        return None
+            if finding.rule in unless:
+                plainer.keep(Charge(finding.rule, finding.unless), scenario)
+        same = (f for f in outcome.findings if f.rule == rule and {*f.unless} <= {*unless})
+        return next(((outcome, finding) for finding in same), None)
+
+
+def _minimise(
+    bench: Bench, scenario: SomeScenario, fails: Callable[[SomeScenario], object]
+) -> SomeScenario:
+    runs_left = _MAX_RUNS[bench.offer.real_clock]
+    while True:
+        for candidate in islice(_smaller(bench, scenario), runs_left):
+            runs_left -= 1
+            if bench.suits(candidate) and fails(candidate):
+                scenario = candidate
+                break
+        else:
+            return scenario
 
 
 def counterexample(bench: Bench, outcome: Outcome, finding: Finding) -> Counterexample:

@@ -39,7 +39,7 @@ class Tally:
         self.scenarios[method] += 1
         self.steps += outcome.steps_run
         for finding in outcome.findings:
-            self._keep(Charge(finding.rule, finding.unless), outcome.scenario)
+            self.keep(Charge(finding.rule, finding.unless), outcome.scenario)
 
     def add(self, other: "Tally") -> None:
         self.exercised.update(other.exercised)
@@ -49,17 +49,21 @@ class Tally:
         self.cut_short |= other.cut_short
         for charge, scenarios in other.failing.items():
             for scenario in scenarios:
-                self._keep(charge, scenario)
+                self.keep(charge, scenario)
 
     def standing(self) -> list[Charge]:
         """The charges that no plainer charge explains."""
         accepted: list[Charge] = []
-        for charge in sorted(self.failing, key=lambda charge: (len(charge.unless), charge)):
-            if not any(plainer.rule in charge.unless for plainer in accepted):
-                accepted.append(charge)
+        undecided = sorted(self.failing, key=lambda charge: (len(charge.unless), charge))
+        while undecided:
+            in_doubt = {charge.rule for charge in undecided}
+            # If charges explain each other in a circle, the plainest stands: none may vanish.
+            charge = next((c for c in undecided if in_doubt.isdisjoint(c.unless)), undecided[0])
+            accepted.append(charge)
+            undecided = [c for c in undecided if c != charge and charge.rule not in c.unless]
         return accepted
 
-    def _keep(self, charge: Charge, scenario: SomeScenario) -> None:
+    def keep(self, charge: Charge, scenario: SomeScenario) -> None:
         kept = self.failing.setdefault(charge, [])
         if (len(kept) < _KEPT or len(scenario.steps) < len(kept[-1].steps)) and (
             scenario not in kept

@@ -54,7 +54,5 @@ def check_features(features: Collection[str]) -> None:
 
 
 def offer_of(part: str, features: Collection[str], real_clock: bool) -> Offer:
-    declared = {f for f in FEATURES[part] if f in features or f"{part}.{f}" in features}
-    if part == "dispatch" and "sync" in declared:
-        declared.add("blocking")
+    declared = (f for f in FEATURES[part] if f in features or f"{part}.{f}" in features)
     return Offer(frozenset(declared), real_clock)

@@ -121,8 +121,12 @@ class Inquiry:
                 jobs.append(job)
         for job, result in zip(jobs, self._runner.run(jobs), strict=True):
             self._tried.append(job)
-            if isinstance(result, Counterexample):
-                self._found.append((job.charge, result))
+            if not isinstance(result, Lost):
+                self.tally.add(result.plainer)
+                if result.counterexample is not None:
+                    self._found.append((job.charge, result.counterexample))
+        if jobs:
+            self.shrink()  # what shrinking itself turned up
 
     def counterexample(self, rule: str) -> Counterexample | None:
         standing = [charge for charge in self.tally.standing() if charge.rule == rule]

@@ -42,7 +42,7 @@ class Judgement:
         if not situations:
             self.exercised[rule.id] += 1
         if not holds:
-            *excuses, blamed = [*unless, rule, *situations]
-            others = tuple(sorted({other.id for other in excuses} - {blamed.id}))
+            blamed = situations[-1] if situations else rule
+            others = tuple(sorted({other.id for other in (*unless, rule, *within)} - {blamed.id}))
             self.findings.append(Finding(blamed.id, fact, message, others))
         return holds

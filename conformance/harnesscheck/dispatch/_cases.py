@@ -70,6 +70,7 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
         "a keyed charge returns nothing, and is repeated": case(
             plain, first, Finish(1, Ending.RETURNS_NULL), repeat
         ),
+        "two calls with one key arrive together": case(plain, replace(first, turns=0), repeat),
         "a repeat arrives mid-attempt": case(plain, first, repeat),
         "a repeat arrives during the back-off": case(plain, first, fails, repeat),
         "a repeat arrives after the key has expired": case(plain, first, Finish(1), expire, repeat),

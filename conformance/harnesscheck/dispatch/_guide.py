@@ -52,7 +52,9 @@ class Guide(_part.Guide[Setup, Step, Fact]):
     def options(self) -> Sequence[Step]:
         steps: list[Step] = [self._new(READ), self._new(CHARGE, keyed=True)]
         if not self._last_number:  # these add little after the first step, and cost a lot
-            steps += [self._new(CHARGE), self._new(READ, keyed=True)] if self._keys else []
+            if self._keys:
+                steps += [self._new(CHARGE), self._new(READ, keyed=True)]
+                steps += [replace(self._new(CHARGE, keyed=True), turns=0)]
             steps += [self._new("refund"), self._with(CHARGE, *basic_samples(1)[0])]
         if self._calls:
             steps.append(self._again(self._keyed()[-1] if self._keyed() else self._calls[-1]))

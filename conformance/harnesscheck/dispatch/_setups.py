@@ -12,7 +12,7 @@ CHARGE, READ, TRANSFER = "charge", "read", "transfer"
 
 def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = False) -> Setup:
     """`charge` is not idempotent, `read` is, and `transfer` has every keyword in its schema."""
-    manner = Manner.BLOCKING if "sync" in offer.features else manner
+    manner = Manner.COOPERATIVE if "sync" in offer.features else manner  # there, all block anyway
     basic = (ToolSpec(CHARGE, BASIC, False, manner), ToolSpec(READ, BASIC, True, manner))
     tools = (*basic, ToolSpec(TRANSFER, FULL, False, manner)) if full else basic
     if offer.real_clock:

@@ -25,11 +25,7 @@ def _simpler_setups(scenario: Scenario[Setup, Step]) -> Iterator[Setup]:
     yield replace(setup, concurrency=None)
     if not any(isinstance(step, Submit) and step.tool == TRANSFER for step in scenario.steps):
         yield replace(setup, tools=tuple(tool for tool in setup.tools if tool.name != TRANSFER))
-    # Only a stubborn handler is made cooperative: a synchronous target has none but blocking ones.
-    if any(tool.manner is Manner.STUBBORN for tool in setup.tools):
-        yield replace(
-            setup, tools=tuple(replace(t, manner=Manner.COOPERATIVE) for t in setup.tools)
-        )
+    yield setup.with_manner(Manner.COOPERATIVE)
     if setup.concurrency is not None and setup.concurrency > 1:
         yield replace(setup, concurrency=setup.concurrency - 1)
     if setup.call_budget:

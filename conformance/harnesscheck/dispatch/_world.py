@@ -27,6 +27,7 @@ class World:
         self._sync = "sync" in features
         if self._sync and (target.clock != "real" or "cancel" in features):
             raise AdapterError('the feature "sync" needs clock="real", and rules out "cancel"')
+        setup = setup.with_manner(trace.Manner.BLOCKING) if self._sync else setup
         self._stage: Stage[trace.Fact] = open_stage(target.clock, seed, _SPIN_TURNS)
         self._handlers = Handlers(self._stage, target.transient, setup.timeout_ms / 1000)
         self._requests: dict[int, trace.Submit] = {}

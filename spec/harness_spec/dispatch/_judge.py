@@ -10,11 +10,12 @@ from harness_spec.dispatch._judge_attempts import judge_attempts, judge_interrup
 from harness_spec.dispatch._judge_envelopes import judge_answered, judge_envelopes, judge_refusal
 from harness_spec.dispatch._judge_keys import judge_provenance, judge_repeat, judge_twins
 from harness_spec.dispatch._judge_limits import judge_budget, judge_concurrency, judge_slots
-from harness_spec.dispatch._trace import Fact, Setup
+from harness_spec.dispatch._trace import Fact, Manner, Setup
 from harness_spec.dispatch._values import Kind
 
 
 def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judgement:
+    setup = setup.with_manner(Manner.BLOCKING) if "sync" in features else setup
     history = read_history(setup, facts)
     hearing = Hearing(history, features)
     if history.strays:  # nothing else can be attributed with confidence

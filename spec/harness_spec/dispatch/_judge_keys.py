@@ -7,6 +7,7 @@ from harness_spec._rule import Rule
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch._hearing import Hearing
 from harness_spec.dispatch._history import Attempt, Call, Execution, When
+from harness_spec.dispatch._judge_attempts import finality
 from harness_spec.dispatch._judge_envelopes import told
 from harness_spec.dispatch._values import Kind
 
@@ -67,8 +68,8 @@ def _judge_rerun(
     # A repeat that arrived as the first call finished may have lost a race for the key instead.
     raced = any(call.end.moment >= repeat.first.start.moment for call in lineage[0].calls)
     unless = [rules.TIMEOUT_ENFORCED, *([rules.KEY_COLLAPSES] if raced else [])]
-    if repeat.inherits and prior.exit > when:
-        unless.append(rules.KEY_COLLAPSES)
+    if repeat.inherits:  # the cancel may have met a run, or a retry, that should not have been
+        unless += [rules.KEY_COLLAPSES, finality(prior.outcomes(when))[0]]
     if _is_fresh(hearing, source, when.at):
         if (rule := _duty(source, prior, when)) is not None:
             message = f"{prior.tool.name} runs again for key {key!r}, which has not expired"

@@ -1,6 +1,6 @@
 """A dispatch scenario's set-up, its steps, and the facts that they give rise to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -58,6 +58,9 @@ class Setup:
             raise ValueError("slack_ms and call_budget must not be negative")
         if len({tool.name for tool in self.tools}) < len(self.tools):
             raise ValueError("two tools have the same name")
+
+    def with_manner(self, manner: Manner) -> "Setup":
+        return replace(self, tools=tuple(replace(tool, manner=manner) for tool in self.tools))
 
 
 @dataclass(frozen=True, slots=True)
