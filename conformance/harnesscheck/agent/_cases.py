@@ -69,7 +69,7 @@ def _failures(offer: Offer) -> _Named:
     yield "a payment beside a crash, then a resume", case(setup, *paid, crash, Resume())
     hooked = replace(setup, after_hook_crashes_on=kit.CRASHES_HOOK)
     audited = (reply(call("pay", 1, kit.CRASHES_HOOK)), Finish(1))
-    yield "a hook raises after a payment", case(hooked, *audited)
+    yield "a hook raises after a payment, then a prompt", case(hooked, *audited, Prompt())
     yield "a hook raises after a payment, then a resume", case(hooked, *audited, Resume())
 
 
@@ -79,6 +79,11 @@ def _refusals() -> _Named:
     yield "a guard raises", case(_GUARDED, reply(call("pay", 1, kit.CRASHES_GUARD)))
     yield "a call is rejected", case(reviewed(PLAIN), refund, Decide(1, False))
     yield "a payment beside an approval", case(reviewed(PLAIN), both, Finish(1), Decide(2, True))
+    yield "an approval during a payment", case(reviewed(PLAIN), both, Decide(2, True))
+    yield (
+        "a payment times out during a review",
+        case(reviewed(PLAIN), both, Finish(1, Outcome.TIMEOUT), Decide(2, True)),
+    )
     same_id = reply(call("refund", 2, id="call_1"))
     yield (
         "an approved id is used again",
@@ -124,6 +129,8 @@ def _interruptions() -> _Named:
     two = reply(_PAY, _PAY_AGAIN)
     yield "a cancel mid-batch, then a prompt", case(PLAIN, two, Finish(1), Cancel(), Prompt())
     yield "a cancel with a call queued", case(replace(PLAIN, concurrency=1), two, Cancel())
+    busy = Finish(2, Outcome.TRANSIENT)
+    yield "a cancel during a back-off", case(PLAIN, reply(_PAY, _READ), busy, Cancel())
     yield "a restart mid-batch", case(PLAIN, two, Finish(1), Restart())
 
 

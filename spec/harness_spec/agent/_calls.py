@@ -79,6 +79,7 @@ class Record:
     counted_from: int = 0  # attempts before this one belong to an earlier resume or restart
     approved: bool | None = None
     edited: bool = False
+    reviewed_again: bool = False  # since its edit, which the agent may have kept or forgotten
     duplicated: bool = False
     reuses_id: bool = False
     hook_crashed: bool = False

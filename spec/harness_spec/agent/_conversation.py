@@ -78,7 +78,7 @@ class Conversation:
             attempt.record.restarted = True
 
     def _resume(self, batch: Batch) -> None:
-        batch.held = self.limit_reached()
+        batch.held = self.limits != Limits() and self.limit_reached()
         for record in batch.records:
             record.released = self.raised and (batch.failed or self.cancelled or not batch.held)
 
@@ -160,6 +160,10 @@ class Conversation:
         if fact.outcome not in SUCCESSES:
             self.mishaps += 1
             attempt.record.batch.failed |= fact.outcome is not Outcome.CANCELLED
+
+    def carried_over(self, record: Record) -> bool:
+        """Whether this call last ran before a limit stopped its run."""
+        return record.batch.held and record.attempts[-1].run != self.run
 
     def running(self) -> list[Attempt]:
         """The attempts of the current or last run that have not ended."""

@@ -7,7 +7,7 @@ from harness_spec._judgement import Judgement
 from harness_spec._rule import Rule
 from harness_spec.agent import _history, _owed
 from harness_spec.agent import _rules as rules
-from harness_spec.agent._calls import SUCCESSES, Record
+from harness_spec.agent._calls import SUCCESSES, Record, parse
 from harness_spec.agent._conversation import Conversation
 from harness_spec.agent._decisions import Ending, Rerun, Standing, fits, rerun
 from harness_spec.agent._trace import (
@@ -42,6 +42,13 @@ _RERUN_RULES = {
     Rerun.UNSAFE_TIMEOUT: rules.UNSAFE_TIMEOUT_NEVER_RETRIES,
     Rerun.UNSAFE_ERROR: rules.ONLY_SAFE_ERRORS_RETRY,
     Rerun.TOO_MANY: rules.ONLY_SAFE_ERRORS_RETRY,
+}
+_SITUATIONS = {
+    rules.CANCEL_STOPS_TOOLS: "after a cancel",
+    rules.RESTART_NEVER_RERUNS: "after a restart",
+    rules.GUARD_CRASH_REFUSES: "after a guard has raised",
+    rules.DUPLICATE_ID_RUNS_ONCE: "with an id twice in a batch",
+    rules.EDITED_CALL_RECHECKED: "after an edit",
 }
 _AFTER = {
     Ending.SUCCEEDED: "after it had succeeded",
@@ -78,10 +85,17 @@ class _Reader:
         self.at = self.last_ms = 0
         self.broken: set[Rule] = set()  # a flawed history or a wrong count stays so: blame it once
         self.stopped_at: int | None = None  # where a cancelled run returned
+        self.cancel_was_heard = False  # while a reviewer is asked, a framework may not be running
 
     def check(self, rule: Rule, holds: bool, message: str, within: Sequence[Rule] = ()) -> bool:
+        if within and within[-1] in _SITUATIONS and within[-1] is not rule:
+            message = f"{_SITUATIONS[within[-1]]}, {message}"
         if rule not in self.broken:
-            self.judgement.check(rule, holds, self.at, message, within=within)
+            # A result that is missing or misplaced may also show as a call that is owed one.
+            unless = (
+                [rules.ONE_RESULT_PER_CALL] if within and rule is rules.ALLOWED_CALL_RUNS else []
+            )
+            self.judgement.check(rule, holds, self.at, message, within=within, unless=unless)
         if not holds:
             self.broken.add(rule)
         return holds
@@ -106,7 +120,7 @@ class _Reader:
             case AttemptEnded():
                 talk.end_attempt(fact)
             case CancelRequested():
-                talk.cancelled = True
+                talk.cancelled, self.cancel_was_heard = True, not talk.reviews
                 talk.enter(rules.CANCEL_STOPS_TOOLS)
             case Hung():
                 self._hung()
@@ -123,7 +137,10 @@ class _Reader:
             self.talk.mishaps += 1
             return
         if isinstance(fact, Reviewed):
-            record.approved = fact.approved
+            record.approved, record.reviewed_again = (
+                fact.approved,
+                record.edited and fact.amount is None,
+            )
         if fact.amount is not None:
             record.edit(fact.amount)
             record.batch.situations.append(rules.EDITED_CALL_RECHECKED)
@@ -153,6 +170,10 @@ class _Reader:
             self.check(rules.ALLOWED_CALL_RUNS, False, f"{message}, which no call asked for")
 
     def _may_run(self, record: Record, fact: AttemptStarted) -> bool:
+        if record.reviewed_again and canonical(fact.arguments) == canonical(
+            parse(record.call.arguments)
+        ):
+            record.arguments, record.edited = fact.arguments, False
         standing, as_made = record.standing(self.setup), record.standing_as_made(self.setup)
         if standing is not Standing.ALLOWED:
             rule, reason = _BARRED[standing]
@@ -173,7 +194,7 @@ class _Reader:
         again = f"{record.name} ran again {_AFTER[last]}"
         if record.restarted:
             safe = record.idempotent or last is Ending.TRANSIENT
-            return safe or self.check(rules.RESTART_NEVER_RERUNS, False, f"restarted, {again}")
+            return safe or self.check(rules.RESTART_NEVER_RERUNS, False, again)
         if record.released and last is not Ending.SUCCEEDED:
             return True
         unprovoked = last is Ending.CUT_OFF and not record.batch.failed
@@ -188,11 +209,7 @@ class _Reader:
             return True
         if verdict is Rerun.TOO_MANY:
             again = f"{record.name} made attempt {made + 1} of {self.setup.max_attempts}"
-        if (
-            verdict is Rerun.REPEATS_SUCCESS
-            and record.batch.held
-            and "resume" in self.talk.features
-        ):
+        if verdict is Rerun.REPEATS_SUCCESS and self.talk.carried_over(record):
             self.check(rules.LIMIT_RESUMES, False, again, within)
         return self.check(_RERUN_RULES[verdict], False, again, within)
 
@@ -262,7 +279,7 @@ class _Reader:
             self._collect(_owed.by_end_of_run(talk, fact))
         talk.under_way, talk.raised = False, fact.error is not None
         if talk.cancelled:
-            self.stopped_at = self.at
+            self.stopped_at = self.at if self.cancel_was_heard else None
             return
         out_of_requests = talk.batch is not None and not fits(
             used.replies + 1, limits.model_requests

@@ -204,8 +204,9 @@ CANCEL_STOPS_TOOLS = Rule(
     why="The user pressed stop, was told that it had stopped, and the payment went out anyway.",
     fix="Run a batch in a task group, so that a cancel reaches every call and waits for it.",
     needs=("cancel",),
-    note="Judged once the agent is idle, with handlers that stop when they are cancelled. Any "
-    "other fault that shows only after a cancel is charged here too.",
+    note="Judged once the agent is idle, with handlers that stop when they are cancelled, and "
+    "not for a cancel that comes while a reviewer is being asked. Any other fault that shows "
+    "only after a cancel is charged here too.",
 )
 OUTPUT_CAPPED = Rule(
     "agent.output-capped",

@@ -1,0 +1,130 @@
+"""LangChain's `create_agent`."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallLimitMiddleware,
+    ToolErrorMiddleware,
+    ToolRetryMiddleware,
+    hook_config,
+)
+from langchain_core.messages import AIMessage
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from harnesscheck._target import Target
+from harnesscheck.agent import Setup
+from harnesscheck.frameworks import _graphs
+from harnesscheck.frameworks._shared import agent_target
+
+__all__ = ["PROFILES", "target_for"]
+
+_Middleware: TypeAlias = AgentMiddleware[Any, Any, Any]  # each has a state of its own
+
+
+def target_for(build: _graphs.Build, *, features: Collection[str] = ()) -> Target:
+    """A target for the agent that `build(model, tools, setup)` returns from `create_agent`.
+
+    Cancelling, recovering, restoring and `max_concurrency` are seen to here. Declare in `features`
+    whatever else `build` takes from `setup`.
+    """
+    own = ("agent.cancel", "recover", "restore", "agent.concurrency")
+    return agent_target(lambda setup: _graphs.Thread(build, setup).agent(), own, features)
+
+
+class _Guard(AgentMiddleware):
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: _graphs.Execute
+    ) -> _graphs.ToolAnswer:
+        return await _graphs.guarded(self._setup, request, handler)
+
+
+class _Tidy(AgentMiddleware):
+    """What no stock middleware does: answer the calls that a failed run left open, drop a repeated
+    id, and go on after a reply whose calls are all unparseable."""
+
+    @hook_config(can_jump_to=["model"])
+    async def aafter_model(self, state: AgentState, runtime: object) -> dict[str, object] | None:
+        reply = state["messages"][-1]
+        if isinstance(reply, AIMessage) and reply.invalid_tool_calls and not reply.tool_calls:
+            return {"jump_to": "model"}
+        return None
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        messages = _graphs.with_every_call_answered(request.messages)
+        response = await handler(request.override(messages=messages))
+        response.result = [
+            _graphs.without_repeated_ids(message) if isinstance(message, AIMessage) else message
+            for message in response.result
+        ]
+        return response
+
+
+def _policy(setup: Setup, scope: str) -> Iterator[_Middleware]:
+    """The first is outermost around a call, so the guard sees a reviewer's edit."""
+    if setup.needs_approval:
+        yield HumanInTheLoopMiddleware(dict.fromkeys(setup.needs_approval, True))
+    if setup.guard or setup.before_call or setup.after_call:
+        yield _Guard(setup)
+    per_run = scope == "run"
+    if (calls := setup.limits.tool_calls) is not None:
+        yield ToolCallLimitMiddleware(
+            run_limit=calls if per_run else None, thread_limit=None if per_run else calls
+        )
+    if (requests := setup.limits.model_requests) is not None:
+        yield ModelCallLimitMiddleware(
+            run_limit=requests if per_run else None, thread_limit=None if per_run else requests
+        )
+
+
+def _as_it_comes(setup: Setup) -> Iterator[_Middleware]:
+    yield from _policy(setup, "run")
+
+
+def _retry(setup: Setup) -> Iterator[_Middleware]:
+    yield from _policy(setup, "run")
+    attempts = setup.max_attempts
+    yield ToolRetryMiddleware(max_retries=attempts - 1) if attempts else ToolRetryMiddleware()
+
+
+class _RetryTimeouts(ToolRetryMiddleware):
+    """An agent takes each middleware class once."""
+
+
+def _hardened(setup: Setup) -> Iterator[_Middleware]:
+    yield _Tidy()
+    yield ToolErrorMiddleware(lambda error, request: f"The call failed: {type(error).__name__}")
+    yield from _policy(setup, "thread")
+    retries = (setup.max_attempts or 3) - 1
+    unsafe = [tool.name for tool in setup.tools if not tool.idempotent]
+    yield ToolRetryMiddleware(max_retries=retries, tools=[*unsafe], retry_on=(setup.transient,))
+    yield _RetryTimeouts(
+        max_retries=retries, tools=[*setup.idempotent], retry_on=(setup.transient, TimeoutError)
+    )
+
+
+def _profile(middleware: Callable[[Setup], Iterator[_Middleware]], *more: str) -> Target:
+    return target_for(
+        lambda model, tools, setup: create_agent(model, tools, middleware=[*middleware(setup)]),
+        features=("deny", "approval", "edit", "hook-edit", "after-hook", "limits", *more),
+    )
+
+
+PROFILES: Mapping[str, Target] = {
+    "": _profile(_as_it_comes),
+    "retry": _profile(_retry, "retry"),
+    # Only `thread_limit` can be resumed under: to `run_limit`, a resume is a new run.
+    "hardened": _profile(_hardened, "retry", "resume"),
+}

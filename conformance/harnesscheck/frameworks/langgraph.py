@@ -1,0 +1,105 @@
+"""A LangGraph graph of a model node and a `ToolNode`."""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.tools import BaseTool
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import RetryPolicy, Send, interrupt
+
+from harnesscheck._target import Target
+from harnesscheck.agent import Setup
+from harnesscheck.frameworks import _graphs
+from harnesscheck.frameworks._shared import agent_target
+
+__all__ = ["PROFILES", "target_for"]
+
+
+def target_for(build: _graphs.Build, *, features: Collection[str] = ()) -> Target:
+    """A target for the compiled graph over `messages` that `build(model, tools, setup)` returns.
+
+    Cancelling, recovering and restoring are seen to here. Declare in `features` whatever `build`
+    takes from `setup`, and `concurrency` if the graph obeys `max_concurrency`. For `approval`,
+    call `interrupt(tool_call)`: it returns a decision as `HumanInTheLoopMiddleware` defines them.
+    """
+    own = ("agent.cancel", "recover", "restore")
+    return agent_target(lambda setup: _graphs.Thread(build, setup).agent(), own, features)
+
+
+async def _checked(
+    setup: Setup, request: ToolCallRequest, execute: _graphs.Execute
+) -> _graphs.ToolAnswer:
+    if request.tool_call["name"] in setup.needs_approval:
+        decision = interrupt(request.tool_call)
+        if decision["type"] == "reject":
+            return _graphs.refusal(request, "The reviewer rejected this call.")
+        if decision["type"] == "edit":
+            request = _graphs.with_arguments(request, decision["edited_action"]["args"])
+    return await _graphs.guarded(setup, request, execute)
+
+
+def _one_tool_node(
+    model: BaseChatModel, tools: list[BaseTool], setup: Setup, retry: bool = False
+) -> _graphs.Graph:
+    async def ask(state: MessagesState) -> MessagesState:
+        return {"messages": [await model.bind_tools(tools).ainvoke(state["messages"])]}
+
+    policy = RetryPolicy(max_attempts=setup.max_attempts) if setup.max_attempts else RetryPolicy()
+    graph = StateGraph(MessagesState).add_node("model", ask)
+    graph.add_node(
+        "tools",
+        ToolNode(tools, awrap_tool_call=partial(_checked, setup)),
+        retry_policy=policy if retry else None,
+        timeout=setup.timeout,
+    )
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    return graph.add_conditional_edges("model", tools_condition).compile()
+
+
+def _a_task_for_each_call(
+    model: BaseChatModel, tools: list[BaseTool], setup: Setup
+) -> _graphs.Graph:
+    """With `Send`, one call is the unit that is retried, timed, interrupted and saved."""
+
+    async def ask(state: MessagesState) -> MessagesState:
+        history = _graphs.with_every_call_answered(state["messages"])
+        reply = await model.bind_tools(tools).ainvoke(history)
+        return {"messages": [_graphs.without_repeated_ids(reply)]}
+
+    async def route(state: MessagesState) -> list[Send] | str:
+        reply = state["messages"][-1]
+        assert isinstance(reply, AIMessage)
+        sends = [Send("tools", [call]) for call in reply.tool_calls]
+        return sends or ("model" if reply.invalid_tool_calls else END)
+
+    def report(error: Exception) -> str:
+        if isinstance(error, setup.transient):
+            raise error  # for the retry policy
+        return f"The call failed: {error}"
+
+    graph = StateGraph(MessagesState).add_node("model", ask)
+    graph.add_node(
+        "tools",
+        ToolNode(tools, handle_tool_errors=report, awrap_tool_call=partial(_checked, setup)),
+        retry_policy=RetryPolicy(max_attempts=setup.max_attempts or 3, retry_on=setup.transient),
+        timeout=setup.timeout,
+    )
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    return graph.add_conditional_edges("model", route).compile()
+
+
+# No limits: `recursion_limit` counts a single invocation's steps, not calls or requests. And when
+# it runs async, one `ToolNode` starts its whole batch whatever `max_concurrency` says.
+_FEATURES = ("deny", "approval", "edit", "hook-edit", "after-hook", "timeout")
+
+PROFILES: Mapping[str, Target] = {
+    "": target_for(_one_tool_node, features=_FEATURES),
+    "retry": target_for(partial(_one_tool_node, retry=True), features=(*_FEATURES, "retry")),
+    "hardened": target_for(
+        _a_task_for_each_call, features=(*_FEATURES, "retry", "agent.concurrency")
+    ),
+}

@@ -1,0 +1,191 @@
+"""The OpenAI Agents SDK's `Agent` and `Runner`."""
+
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from agents import (
+    Agent,
+    FunctionTool,
+    Model,
+    ModelResponse,
+    RunConfig,
+    Runner,
+    RunState,
+    SQLiteSession,
+    ToolExecutionConfig,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrail,
+    ToolInputGuardrailData,
+    ToolOutputGuardrail,
+    ToolOutputGuardrailData,
+    TResponseInputItem,
+    Usage,
+    function_tool,
+)
+from agents.items import TResponseOutputItem, TResponseStreamEvent
+from openai.types.responses import (
+    ResponseFunctionToolCall,
+    ResponseOutputMessage,
+    ResponseOutputText,
+)
+
+from harnesscheck import agent as port
+from harnesscheck._target import Target
+from harnesscheck.agent import Call, Result, Setup
+from harnesscheck.frameworks._mcp import InMemoryServer
+from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, agent_target, as_object
+
+__all__ = ["PROFILES", "target_for"]
+
+# The user's agent has whatever context it likes.
+_Build: TypeAlias = Callable[[Model, list[FunctionTool], Setup], Agent[Any]]
+
+_RUNNERS_FEATURES = ("approval", "timeout", "request-limit", "agent.concurrency", "agent.cancel")
+
+
+def target_for(
+    build: _Build,
+    *,
+    features: Collection[str] = (),
+    run_config: RunConfig | None = None,
+    context: object = None,
+) -> Target:
+    """A target for the agent that `build(model, tools, setup)` returns, run with these options.
+
+    Approvals, tool timeouts, `max_turns`, concurrency and cancelling are seen to here. Declare in
+    `features` whatever else `build` takes from `setup`.
+    """
+
+    def adapter(setup: Setup) -> port.Agent:
+        tools = [
+            function_tool(t.function, needs_approval=t.needs_approval, timeout=setup.timeout)
+            for t in setup.tools
+        ]
+        agent = build(_ScriptedModel(setup), tools, setup)
+        return _conversation(agent, setup, run_config or RunConfig(), context)
+
+    return agent_target(adapter, _RUNNERS_FEATURES, features)
+
+
+def _conversation(agent: Agent[Any], setup: Setup, given: RunConfig, context: object) -> port.Agent:
+    session = SQLiteSession("harnesscheck")
+    execution = replace(
+        given.tool_execution or ToolExecutionConfig(),
+        max_function_tool_concurrency=setup.concurrency,
+    )
+    # A model in the configuration would override ours, and be a real one.
+    config = replace(given, model=None, tracing_disabled=True, tool_execution=execution)
+
+    async def run(prompt: str) -> None:
+        source: str | RunState[Any] = prompt
+        while True:
+            result = await Runner.run(
+                agent,
+                source,
+                context=context if source is prompt else None,
+                max_turns=setup.limits.model_requests,
+                run_config=config,
+                session=session,
+            )
+            if not result.interruptions:
+                return
+            source = result.to_state()
+            for item in result.interruptions:
+                review = await setup.review(item.name or "", as_object(item.arguments) or {})
+                (source.approve if review.approved else source.reject)(item)
+
+    return port.Agent(run=run)
+
+
+class _ScriptedModel(Model):
+    def __init__(self, setup: Setup) -> None:
+        self._ask, self._items = setup.model, 0
+
+    async def get_response(
+        self,
+        system_instructions: str | None,
+        input: str | list[TResponseInputItem],
+        *more: object,
+        **options: object,
+    ) -> ModelResponse:
+        calls = await self._ask([] if isinstance(input, str) else list(_shown(input)))
+        output = [self._item(call) for call in calls] or [self._item(None)]
+        return ModelResponse(output, Usage(requests=1), response_id=None)
+
+    def stream_response(
+        self, *given: object, **options: object
+    ) -> AsyncIterator[TResponseStreamEvent]:
+        raise NotImplementedError("harnesscheck's model does not stream")
+
+    def _item(self, call: Call | None) -> TResponseOutputItem:
+        self._items += 1
+        if call is not None:
+            return ResponseFunctionToolCall(
+                type="function_call",
+                id=f"fc_{self._items}",
+                call_id=call.id,
+                name=call.tool,
+                arguments=call.arguments,
+            )
+        return ResponseOutputMessage(
+            type="message",
+            id=f"msg_{self._items}",
+            role="assistant",
+            status="completed",
+            content=[ResponseOutputText(type="output_text", text=FINAL_ANSWER, annotations=[])],
+        )
+
+
+def _shown(items: Sequence[Mapping[str, object]]) -> Iterator[Call | Result]:
+    for item in items:
+        if item.get("type") == "function_call":
+            yield Call(str(item["call_id"]), str(item["name"]), str(item["arguments"]))
+        elif item.get("type") == "function_call_output":
+            yield Result(str(item["call_id"]), str(item["output"]))
+
+
+def _guardrails(
+    setup: Setup,
+) -> tuple[list[ToolInputGuardrail[object]], list[ToolOutputGuardrail[object]]]:
+    def before(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        name, arguments = data.context.tool_name, as_object(data.context.tool_arguments)
+        if setup.guard is None or setup.guard(name, arguments or {}):
+            return ToolGuardrailFunctionOutput.allow()
+        return ToolGuardrailFunctionOutput.reject_content(DENIED)
+
+    def after(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+        if setup.after_call is not None:
+            setup.after_call(data.context.tool_name, as_object(data.context.tool_arguments) or {})
+        return ToolGuardrailFunctionOutput.allow()
+
+    return [ToolInputGuardrail(before)], [ToolOutputGuardrail(after)]
+
+
+def _with_function_tools(model: Model, tools: list[FunctionTool], setup: Setup) -> Agent[object]:
+    for tool in tools:
+        tool.tool_input_guardrails, tool.tool_output_guardrails = _guardrails(setup)
+    return Agent("payments", model=model, tools=[*tools])
+
+
+async def _with_mcp_retries(setup: Setup) -> port.Agent:
+    """The SDK retries only MCP tools. It sees a tool's own error as a result, so what is retried
+    is a timeout or a broken transport: that is why the feature `retry` is not declared."""
+    before, after = _guardrails(setup)
+    server = InMemoryServer(setup, max_retry_attempts=2, before=before, after=after)
+    await server.start()
+    agent: Agent[object] = Agent("payments", model=_ScriptedModel(setup), mcp_servers=[server])
+    return _conversation(agent, setup, RunConfig(), None)
+
+
+_GUARDRAILS = ("deny", "after-hook")
+
+PROFILES: Mapping[str, Target] = {
+    "": target_for(_with_function_tools, features=_GUARDRAILS),
+    "retry": agent_target(_with_mcp_retries, _RUNNERS_FEATURES, _GUARDRAILS),
+    "hardened": target_for(
+        _with_function_tools,
+        features=_GUARDRAILS,
+        run_config=RunConfig(tool_not_found_behavior="return_error_to_model"),
+    ),
+}
