@@ -22,7 +22,7 @@ class Reader:
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
-        self._name = name
+        self.name = name
         self.line = 0  # the number of the line last read
         self.size = 0  # bytes up to the end of the last whole record
         self.torn = False
@@ -44,7 +44,7 @@ class Reader:
             self.size += len(raw)
 
     def error(self, message: str) -> LogError:
-        return LogError(f"{self._name}, line {self.line}: {message}")
+        return LogError(f"{self.name}, line {self.line}: {message}")
 
     def _checked(self, value: object, header_seen: bool) -> Record:
         if not isinstance(value, dict):

@@ -1,0 +1,103 @@
+"""A log's verdicts, attempts and rows, as facts for the gate judge."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from harness_spec._json import Json, canonical
+from harness_spec.gate import ORDER, GateDecision, Row
+from harness_spec.gate import _rules as rules
+from harness_spec.gate import _trace as trace
+from harness_spec.gate._judge import Judge
+from harness_spec.gate._values import first_denial
+from harnesscheck._audit._values import Breaches, Entry, Record
+
+Finder: TypeAlias = Callable[[str], Callable[[str], bool]]  # from a pattern to a test for it
+
+_FEATURES = frozenset({"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"})
+
+
+class Gates:
+    def __init__(self, header: Record, finder: Finder, marker: str, breaches: Breaches) -> None:
+        setup = _setup(header["policy"])
+        self._names = [gate["name"] for gate in header["policy"]["gates"]]
+        self._marker = marker if header["redacted"] else None
+        self._blind = self._is_redacted(setup.patterns)
+        self._finders = {} if self._blind else {p: finder(p) for p in setup.patterns}
+        self._taken_on_trust: bool | None = None
+        self._judge = Judge(setup, _FEATURES, self._search)
+        self.judgement = self._judge.judgement
+        self._breaches = breaches
+        self._asked: set[int] = set()
+        self._last_turn = -1
+        self.turn = 0
+
+    def decided(self, entry: Entry, record: Record) -> None:
+        decisions = tuple(
+            GateDecision(d["gate"], d["allowed"], d.get("reason", "")) for d in record["decisions"]
+        )
+        denial = first_denial(decisions)
+        message = f"call #{entry.line} ran before it had a verdict"
+        self._breaches.demand(rules.REFUSAL_NEVER_RUNS, not entry.attempts, message)
+        if denial is None:
+            asked = {decision.gate for decision in decisions}
+            skipped = ", ".join(name for name in self._names if name not in asked)
+            message = f"call #{entry.line} was allowed, and these gates were not asked: {skipped}"
+            self._breaches.demand(rules.EVERY_CALL_AUDITED, not skipped, message)
+        entry.verdict = "allowed" if denial is None else "refused"
+        entry.reason = "" if denial is None else f"{denial.gate}: {denial.reason}"
+        self._ask(entry, matched=denial is not None and denial.gate == "regex")
+        self._see(trace.Decided(entry.line, record["turn"], entry.tool, denial is None, decisions))
+
+    def dispatched(self, entry: Entry) -> None:
+        self._ask(entry)
+        self._see(trace.Dispatched(entry.line))
+
+    def ended(self, entry: Entry, record: Record) -> None:
+        self._ask(entry)
+        if entry.ending != "refused" or record.get("attempts"):
+            self.dispatched(entry)
+        row = record.get("row")
+        rows = (Row(row["turn"], row["tool"], row["tokens"]),) if row else ()
+        tokens = row["tokens"] if row else None
+        output = trace.Output(None, tokens, tokens) if entry.ending == "ok" else None
+        self._see(trace.Ended(entry.line, output, rows))
+        self._asked.discard(entry.line)
+
+    def finish(self) -> None:
+        self._judge.finish()
+
+    def _ask(self, entry: Entry, matched: bool = False) -> None:
+        if entry.line in self._asked:
+            return
+        self._asked.add(entry.line)
+        # What was redacted cannot be searched again, so there the log's word stands.
+        hidden = self._blind or self._is_redacted(entry.arguments)
+        self._taken_on_trust = matched if hidden else None
+        arguments = entry.arguments if isinstance(entry.arguments, dict) else {"": entry.arguments}
+        batched, self._last_turn = self.turn == self._last_turn, self.turn
+        self._see(trace.Asked(entry.line, self.turn, entry.tool, arguments, batched))
+
+    def _search(self, pattern: str, text: str) -> bool:
+        trusted = self._taken_on_trust
+        return self._finders[pattern](text) if trusted is None else trusted
+
+    def _is_redacted(self, value: Json) -> bool:
+        return self._marker is not None and self._marker in canonical(value)
+
+    def _see(self, fact: trace.Fact) -> None:
+        self._judge.see(fact, self._breaches.line)
+
+
+def _setup(policy: Record) -> trace.Setup:
+    gates: Mapping[str, Record] = {gate["name"]: gate for gate in policy["gates"]}
+    whitelist, recency = gates.get("whitelist"), gates.get("recency", {})
+    return trace.Setup(
+        allowed=None if whitelist is None else tuple(whitelist["tools"]),
+        patterns=tuple(gates.get("regex", {}).get("patterns", ())),
+        window=recency.get("window"),
+        refreshers=tuple(recency.get("refreshers", ())),
+        budget=gates.get("budget", {}).get("tokens"),
+        shares=gates.get("per-tool", {}).get("shares", {}),
+        cap=policy["output_cap"],
+        custom=tuple(trace.UserGate(name) for name in gates if name not in ORDER),
+    )

@@ -1,0 +1,173 @@
+"""A log's events, as facts for the loop judge.
+
+The judge is given no arguments, since a log cannot tell a hook's edit from any other change.
+"""
+
+from collections.abc import Mapping
+
+from harness_spec import Json
+from harness_spec._json import canonical
+from harness_spec.loop import Budget, Ending, Input, Reason, State, Topic, accepts
+from harness_spec.loop import _rules as rules
+from harness_spec.loop import _trace as trace
+from harness_spec.loop._judge import Judge
+from harness_spec.loop._trace import Act
+from harnesscheck._audit._values import Breaches, Record
+
+_FEATURES = frozenset({"batches", "close", "review", "step-ids"})
+_LIMITS = ("turns", "tool_calls", "time_ms", "model_requests")
+_LIFTED = 2**62  # the extension that stands for a limit taken away
+
+STOPS = {"aborted": Act.ABORT, "blocked": Act.CRASH, "rejected": None}
+
+
+class Session:
+    def __init__(self, breaches: Breaches) -> None:
+        self._breaches = breaches
+        self._judge: Judge | None = None
+        self.state = State.IDLE  # as the judge was last told
+        self.paused = False
+        self.planned: dict[str, tuple[str, Json]] = {}  # tool and arguments, by call id
+        self._limits: Record = {}
+        self._events = self._next_seq = self._at = 0
+        self._asking = False  # a model request has had no commit yet
+        self._draft: Record | None = None
+        self._under_review: Record = {}
+        self._approved: dict[str, str] = {}
+
+    def event(self, record: Record, is_open: bool) -> None:
+        """`is_open`: the call that the event names is waiting for its result."""
+        kind, seq, self._at = record["type"], record["seq"], record["at_ms"]
+        message = f"this is event {seq} where {self._next_seq} is due: one was added or removed"
+        self._breaches.demand(rules.EVENTS_APPEND_ONLY, seq == self._next_seq, message)
+        self._next_seq = seq + 1
+        if self._is_timely(kind):
+            self._tell(record, is_open)
+            self._see(trace.Logged(self._events, (trace.Event(kind),)))
+            self._events += 1
+
+    def interrupted(self) -> None:
+        """A model request that has had no reply still counts."""
+        if self._asking and self._draft is None:
+            self._planned(None)
+
+    def _is_timely(self, kind: str) -> bool:
+        """The judge watches what a loop makes of untimely input. In a log, it has been taken."""
+        fresh = self._judge is None
+        if fresh or self.paused or self.state is State.DONE:
+            inputs = {"session.start": Input.RUN, "session.resume": Input.RESUME}
+            given = Input.CLOSE if kind == "session.complete" else inputs.get(kind, Input.RESULT)
+            timely = accepts(self.state, self.paused, given)
+            standing = "has not started" if fresh else "is paused" if self.paused else "has ended"
+        else:
+            timely, standing = kind not in ("session.start", "session.resume"), "is under way"
+        message = f"{kind} in a session that {standing}"
+        return self._breaches.demand(rules.LEGAL_TRANSITIONS, timely, message)
+
+    def _tell(self, record: Record, is_open: bool) -> None:
+        match record["type"]:
+            case "session.start":
+                self._start(record["limits"])
+            case "plan.request":
+                if self._asking:
+                    self._planned(None)
+                self._asking = True
+            case "plan.draft":
+                self._draft = record
+            case "plan.commit":
+                self._planned(
+                    record if "steps" in record else self._draft or {**record, "steps": ()}
+                )
+            case "tool.call":
+                self._request(record)
+            case "tool.result" | "tool.error" if is_open:
+                result = trace.Result(record["call"], record.get("error"))
+                self._see(trace.Gave(self._at, Input.RESULT, (result,)))
+            case "tool.error" if act := STOPS.get(record["error"]):
+                self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record["call"], act)
+            case "step.end":
+                self._hooked(State.REFLECTING, Topic.AFTER_STEP, record["step"], Act.NOTHING)
+            case "session.error" if self._asking and self._draft is None:
+                self._planned(None)
+            case "session.error":
+                self._hooked(self.state, Topic.ON_ERROR, "", Act.CRASH)
+            case "session.pause":
+                self._pause(record)
+            case "session.resume":
+                self._resume(record)
+            case "session.complete":
+                self._complete(record["ending"])
+
+    def _start(self, limits: Record) -> None:
+        self._limits = limits
+        budget = Budget(*(limits[name] for name in _LIMITS))
+        self._judge = Judge(trace.Setup((), budget, subscribers=0), _FEATURES, self._breaches)
+        self._see(trace.Gave(self._at, Input.RUN))
+
+    def _planned(self, plan: Record | None) -> None:
+        self._asking, self._draft, self.planned = False, None, {}
+        self._approved.clear()
+        steps = []
+        for number, step in enumerate(plan["steps"], 1) if plan else ():
+            name = f"{plan and plan['plan']}.{number}"
+            calls = {f"{name}.{n}": call for n, call in enumerate(step["calls"], 1)}
+            self.planned.update({id: (c["tool"], c["arguments"]) for id, c in calls.items()})
+            steps.append(trace.PlannedStep(name, tuple(map(trace.Call, calls))))
+        self.state = State.PLANNING
+        self._see(trace.Planned(self._at, self.state, tuple(steps) if plan else None))
+
+    def _request(self, record: Record) -> None:
+        call = record["call"]
+        if (approved := self._approved.pop(call, None)) is not None:
+            message = f"{call} was requested, but not as the reviewer had approved it"
+            self._breaches.demand(rules.REVIEW_PAUSES, approved == _wording(record), message)
+        self._returned(State.AWAITING_TOOL, Reason.TOOL_CALL, trace.Call(call))
+
+    def _pause(self, record: Record) -> None:
+        reason, self.paused = Reason(record["reason"]), True
+        if reason is Reason.REVIEW:
+            self._under_review = record
+            self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record["call"], Act.REVIEW)
+            self._returned(State.IDLE, reason, trace.Call(record["call"]))
+        else:
+            self._returned(State.IDLE, reason)
+
+    def _resume(self, record: Record) -> None:
+        extra = _extension(self._limits, record["limits"])
+        verdict = record["decision"] and record["decision"]["verdict"]
+        if verdict == "allow" and self._under_review:
+            self._approved[self._under_review["call"]] = _wording(self._under_review)
+        self._limits, self.paused, self._under_review = record["limits"], False, {}
+        allow = None if verdict is None else verdict != "reject"
+        self._see(trace.Gave(self._at, Input.RESUME, extra=extra, allow=allow))
+
+    def _complete(self, ending: str) -> None:
+        self.interrupted()
+        if ending == Ending.CLOSED:
+            self._see(trace.Gave(self._at, Input.CLOSE))
+        self.paused = False
+        self._returned(State.DONE, None)
+
+    def _hooked(self, state: State, topic: Topic, name: str, act: Act) -> None:
+        self.state = state
+        self._see(trace.Hooked(state, topic, name=name, act=act))
+
+    def _returned(self, state: State, reason: Reason | None, *calls: trace.Call) -> None:
+        self.state = state
+        self._see(trace.Returned(self._at, state, reason, calls))
+
+    def _see(self, fact: trace.Fact) -> None:
+        if self._judge is not None:
+            self._judge.see(fact)
+
+
+def _wording(record: Record) -> str:
+    return canonical([record["tool"], record["arguments"]])
+
+
+def _extension(old: Mapping[str, int | None], new: Mapping[str, int | None]) -> Budget | None:
+    extras = [
+        _LIFTED if now is None and was is not None else max((now or 0) - (was or 0), 0)
+        for was, now in ((old[name], new[name]) for name in _LIMITS)
+    ]
+    return Budget(*extras) if any(extras) else None
