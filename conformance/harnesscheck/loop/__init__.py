@@ -1,5 +1,35 @@
 """The loop port."""
 
-from typing import TypeAlias
+from harnesscheck.loop._port import (
+    Abort,
+    Adapter,
+    Call,
+    Done,
+    Event,
+    Extension,
+    Hook,
+    Limits,
+    Pull,
+    Result,
+    Review,
+    Session,
+    Setup,
+    Step,
+)
 
-Adapter: TypeAlias = object
+__all__ = [
+    "Abort",
+    "Adapter",
+    "Call",
+    "Done",
+    "Event",
+    "Extension",
+    "Hook",
+    "Limits",
+    "Pull",
+    "Result",
+    "Review",
+    "Session",
+    "Setup",
+    "Step",
+]

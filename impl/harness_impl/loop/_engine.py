@@ -66,12 +66,12 @@ class Engine:
     def _too_many_refusals(self) -> bool:
         return _decisions.too_many_refusals(self.log.session.refusals, self._max_refusals)
 
-    def _may_start(self, work: Work, topic: Topic, step: str = "") -> bool:
+    def _may_start(self, work: Work, topic: Topic, step: str = "", note: str = "") -> bool:
         if limit := self._forbidding(work):
             self._pause_for(limit)
             return False
         if self.hooks.on[topic] and not self._announced:
-            self._announced = self._guard(Occasion(topic, step))
+            self._announced = self._guard(Occasion(topic, step, note=note))
             return False  # hooks take time, so the next tick looks at the budget again
         self._announced = False
         return True
@@ -95,7 +95,8 @@ class Engine:
     def _start_step(self) -> None:
         session = self.log.session
         step = f"{session.plan_number}.{session.started + 1}"
-        if self._may_start(Work.STEP, Topic.BEFORE_STEP, step):
+        note = session.committed().steps[session.started].note
+        if self._may_start(Work.STEP, Topic.BEFORE_STEP, step, note):
             self.log.emit("step.start", step=step)
 
     def _go_on_with_step(self, state: State) -> None:
@@ -204,7 +205,8 @@ class Engine:
         choice = _reflect(session.started < len(steps), bad_call, wish)
         self.log.emit("step.end", step=session.step_id, then=choice.value)
         if self.hooks.on[Topic.AFTER_STEP]:
-            self._notify(Occasion(Topic.AFTER_STEP, session.step_id))
+            note = steps[session.started - 1].note
+            self._notify(Occasion(Topic.AFTER_STEP, session.step_id, note=note))
 
     def _pause_for(self, limit: Limit) -> None:
         self.log.emit("budget.warn", limit=limit.value)

@@ -30,6 +30,7 @@ class Occasion:
     message: str = ""  # on_error
     pull: PullRequest | None = None  # on_pause, on_budget_exceeded
     result: FinalResult | None = None  # on_complete
+    note: str = ""  # before_step, after_step: the step's
 
     def edit(self, arguments: Json) -> None:
         """In `before_tool_call`: request the call with these arguments."""

@@ -1,6 +1,7 @@
 """The one place where a session's state changes: a `transitions` machine built from the table."""
 
 from functools import cache, partial
+from itertools import product
 
 from transitions import Machine
 
@@ -19,10 +20,9 @@ class StateMachine:
             auto_transitions=False,
         )
         for row in TABLE:
-            for target in row.targets:
-                guards = [partial(self._paused_in, target)] if len(row.targets) > 1 else None
-                sources = [source.value for source in row.sources]
-                self._machine.add_transition(row.trigger.value, sources, target.value, guards)
+            for source, target in product(row.sources, row.targets):
+                guard = partial(self._paused_in, target) if len(row.targets) > 1 else None
+                self._machine.add_transition(row.trigger.value, source.value, target.value, guard)
 
     def _paused_in(self, state: State) -> bool:
         return self.paused_in is state

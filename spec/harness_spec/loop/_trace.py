@@ -61,7 +61,7 @@ class Answer(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Repeat(Tagged):
-    """Give the last answer again. With none so far and no call open, give one for "pay1"."""
+    """Give the last answer again, or one for "pay1". With calls open: only again, with step-ids."""
 
 
 @dataclass(frozen=True, slots=True)

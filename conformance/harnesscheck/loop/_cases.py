@@ -1,0 +1,162 @@
+"""Fixed cases, and the set-ups that searches start from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from harness_spec.loop import Budget, Topic
+from harness_spec.loop._judge import LONG_PLAN
+from harness_spec.loop._trace import (
+    Act,
+    Answer,
+    Arm,
+    Close,
+    Decide,
+    Rebuild,
+    Repeat,
+    Resume,
+    Run,
+    Scribble,
+    Setup,
+    Step,
+    Wait,
+)
+from harnesscheck._part import Offer, Pick, Scenario
+from harnesscheck.loop._guide import ABORT, DEADLINE_MS, EDIT, LATE, ONE_MORE, REVIEW
+
+Case: TypeAlias = Scenario[Setup, Step]
+
+_RUN, _OK = Run(), Answer()
+
+
+def _case(plan: tuple[int, ...], *steps: Step, **limits: int) -> Case:
+    return Scenario(Setup((plan,), Budget(**limits)), steps)
+
+
+def _long(length: int) -> Setup:
+    """The call at its end shows that the loop got there, with no hook to slow it."""
+    return Setup(((0,) * (length - 1) + (1,),), subscribers=0)
+
+
+def _crash(topic: Topic | None) -> Arm:
+    return Arm(topic, Act.CRASH)
+
+
+CASES: Mapping[str, Case] = {
+    "plain": Scenario(Setup(((1, 0, 1),), subscribers=2), (_RUN, _OK, _OK)),
+    "empty plan": _case((), _RUN),
+    "run on a paused session": _case((1, 1), _RUN, _OK, _RUN, tool_calls=1),
+    "input after the end": _case((1,), _RUN, _OK, _RUN, Repeat(), Resume()),
+    "bare resumes": _case((1, 1, 1), _RUN, _OK, _OK, Resume(), Resume(), tool_calls=2),
+    "turns run out": _case((1, 0, 1), _RUN, _OK, ONE_MORE, turns=1),
+    "exact budget": _case((1, 1), _RUN, _OK, _OK, turns=2, tool_calls=2),
+    "late result": _case((1, 1), _RUN, LATE, _OK, time_ms=DEADLINE_MS),
+    "slow planner": _case((1,), Arm(None, Act.STALL), _RUN, time_ms=DEADLINE_MS),
+    "close a paused session": _case((1, 1), _RUN, _OK, Close(), tool_calls=1),
+    "abort": _case((1, 1, 1, 1), _RUN, ABORT, _OK, turns=3),
+    "edit": _case((1,), EDIT, _RUN),
+    "caller edits its arguments": _case((1,), _RUN, Scribble()),
+    "after_tool_call raises": _case((1, 1), _crash(Topic.AFTER_TOOL_CALL), _RUN, _OK),
+    "before_tool_call raises": _case((1, 1), _crash(Topic.BEFORE_TOOL_CALL), _RUN),
+    "the planner raises": _case((1,), _crash(None), _RUN),
+    "result delivered twice": _case((1, 1), _RUN, _OK, Repeat()),
+    "bad call": Scenario(
+        Setup(((1, 1), (1,), (1,))), (_RUN, Answer("schema"), Answer("not_found"))
+    ),
+    "review": _case((1, 1), REVIEW, REVIEW, _RUN, Decide(True), _OK, Decide(False)),
+    "rebuild": _case((1, 1, 1), _RUN, Rebuild(), _OK, Rebuild(), _OK, Rebuild(), tool_calls=2),
+    "batch over the limit": _case((3,), _RUN, tool_calls=2),
+    "long plan": Scenario(_long(LONG_PLAN), ()),
+}
+
+
+def cases(offer: Offer) -> Mapping[str, Case]:
+    """On the real clock, time limits are left out: they would take real seconds, and flake."""
+    return {
+        name: case
+        for name, case in CASES.items()
+        if not (offer.real_clock and case.setup.budget.time_ms is not None)
+    }
+
+
+def needs(scenario: Case) -> frozenset[str]:
+    steps = scenario.steps
+    used = {
+        "batches": any(calls > 1 for plan in scenario.setup.plans for calls in plan),
+        "replay": Rebuild() in steps,
+        "close": Close() in steps,
+        "review": REVIEW in steps,
+    }
+    return frozenset(feature for feature, is_used in used.items() if is_used)
+
+
+def setups(offer: Offer) -> Sequence[Setup]:
+    time_ms = None if offer.real_clock else DEADLINE_MS
+    last = 2 if "batches" in offer.features else 1
+    return (
+        Setup(((1, 1, last), (1,)), Budget(tool_calls=1)),
+        Setup(((1, 0, 1),), Budget(turns=2, time_ms=time_ms)),
+        Setup(((1, 1),), Budget(turns=2, tool_calls=2), subscribers=2),
+    )
+
+
+def pick_setup(offer: Offer, pick: Pick) -> Setup:
+    if pick(range(50)) == 25:
+        return _long(400)
+    sizes = (1, 1, 1, 0, 2, 3) if "batches" in offer.features else (1, 1, 1, 0)
+    plans = tuple(
+        tuple(pick(sizes) for _ in range(pick((2, 1, 3, 3, 4, 5, 0)))) for _ in range(pick((1, 2)))
+    )
+    limits = (None, None, None, None, 1, 1, 2, 2, 3, 0)
+    time_ms = None if offer.real_clock else pick((None, None, DEADLINE_MS))
+    return Setup(plans, Budget(pick(limits), pick(limits), time_ms), pick((1, 1, 2)))
+
+
+def simpler(scenario: Case) -> Iterator[Case]:
+    setup, steps = scenario.setup, scenario.steps
+    for plainer in _plainer_setups(setup):
+        yield Scenario(plainer, steps)
+    for index, step in enumerate(steps):
+        if (plain := _plainer_step(step)) != step:
+            yield Scenario(setup, (*steps[:index], plain, *steps[index + 1 :]))
+
+
+def _plainer_setups(setup: Setup) -> Iterator[Setup]:
+    plans, budget = setup.plans, setup.budget
+    if len(plans) > 1:
+        yield replace(setup, plans=plans[:-1])
+        yield replace(setup, plans=plans[1:])
+    for index, plan in enumerate(plans):
+        for shorter in _shorter(plan):
+            yield replace(setup, plans=(*plans[:index], shorter, *plans[index + 1 :]))
+    for name in ("turns", "tool_calls", "time_ms"):
+        if (limit := getattr(budget, name)) is not None:
+            yield replace(setup, budget=replace(budget, **{name: None}))
+            if name != "time_ms" and limit > 1:
+                lower = replace(budget, **{name: limit - 1})
+                yield replace(setup, budget=lower)
+                yield replace(setup, budget=lower, plans=tuple(plan[1:] for plan in plans))
+    if setup.subscribers > 1:
+        yield replace(setup, subscribers=1)
+
+
+def _shorter(plan: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    if len(plan) > 10:
+        yield plan[len(plan) // 2 :]
+        return
+    for index, calls in enumerate(plan):
+        yield (*plan[:index], *plan[index + 1 :])
+        if calls > 1:
+            yield (*plan[:index], calls - 1, *plan[index + 1 :])
+
+
+def _plainer_step(step: Step) -> Step:
+    match step:
+        case Answer():
+            return _OK
+        case Resume() if step.extra is not None:
+            return ONE_MORE
+        case Wait():
+            return LATE
+        case _:
+            return step

@@ -1,0 +1,67 @@
+"""The loop, as the pipeline sees it."""
+
+from collections.abc import Callable, Sequence
+
+from harness_spec.loop import _rules as rules
+from harness_spec.loop._judge import judge
+from harness_spec.loop._judge_rerun import judge_rerun
+from harness_spec.loop._trace import Fact, Hooked, Moved, Planned, Raised, Setup, Step
+from harnesscheck._errors import AdapterError
+from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.loop import _cases
+from harnesscheck.loop._guide import LoopGuide
+from harnesscheck.loop._story import narrate
+from harnesscheck.loop._world import World
+
+_PLANS = {
+    "quick": Plan(depth=2, walks=60, examples=0, moves=10),
+    "normal": Plan(depth=3, walks=700, examples=60, moves=14),
+    "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24),
+}
+_ON_THE_REAL_CLOCK = {
+    "quick": Plan(depth=0, walks=0, examples=0, moves=8),
+    "normal": Plan(depth=2, walks=20, examples=0, moves=8),
+    "deep": Plan(depth=3, walks=200, examples=20, moves=12),
+}
+
+# No loop signals anything with these. On the plainest run they come from a slip in the adapter.
+_SLIPS = ("TypeError:", "AttributeError:", "NameError:", "KeyError:", "ImportError:")
+
+
+def _plan(effort: Effort, offer: Offer) -> Plan:
+    return (_ON_THE_REAL_CLOCK if offer.real_clock else _PLANS)[effort]
+
+
+def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
+    facts = play(Scenario(Setup(((1,),)), ()))
+    for fact in facts:
+        if isinstance(fact, Raised) and fact.message.startswith(_SLIPS):
+            raise AdapterError(f"a plan of one plain step raised {fact.message}")
+    seen = set(map(type, facts))
+    if Planned not in seen:
+        raise AdapterError("`run` never called setup.planner")
+    if Hooked not in seen:
+        raise AdapterError("no hook fired: register each of setup.hooks with the loop")
+    if "every-state" in offer.features and Moved not in seen:
+        raise AdapterError("the feature 'every-state' needs setup.moved to be called")
+
+
+PART: Part[Setup, Step, Fact] = Part(
+    name="loop",
+    setup_shape=Setup,
+    step_shape=Step,
+    fact_shape=Fact,
+    world=World,
+    judge=judge,
+    judge_rerun=judge_rerun,
+    liveness=rules.PULL_POINTS_RETURN,
+    control=_control,
+    needs=_cases.needs,
+    cases=_cases.cases,
+    setups=_cases.setups,
+    pick_setup=_cases.pick_setup,
+    guide=LoopGuide,
+    plan=_plan,
+    simpler=_cases.simpler,
+    narrate=narrate,
+)

@@ -1,0 +1,133 @@
+"""What the suite hands a loop: its planner and its hooks. They do as they are armed, and record."""
+
+import json
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from functools import partial
+from string import ascii_lowercase
+from typing import cast
+
+from harness_spec import Json
+from harness_spec.loop import State, Topic
+from harness_spec.loop import _trace as trace
+from harness_spec.loop._trace import Act
+from harnesscheck._errors import AdapterError
+from harnesscheck._stage import Stage
+from harnesscheck.loop import _port as port
+
+_NAMED = (Topic.BEFORE_STEP, Topic.AFTER_STEP, Topic.BEFORE_TOOL_CALL, Topic.AFTER_TOOL_CALL)
+
+
+class Runaway(BaseException):
+    """Stops a loop that spins. It is no Exception, so that the loop does not contain it."""
+
+
+class Props:
+    def __init__(
+        self, setup: trace.Setup, stage: Stage[trace.Fact], state: Callable[[], State]
+    ) -> None:
+        self.armed: defaultdict[Topic | None, deque[Act]] = defaultdict(deque)
+        self.copies: defaultdict[str, list[Json]] = defaultdict(list)  # of each call's arguments
+        self.misuse: AdapterError | None = None  # kept, since the loop would swallow it
+        self._stage, self._state = stage, state
+        self._plans = deque(setup.plans)
+        self._names = {""}
+        self._steps = self._uses = 0
+        self._most_uses = 1000 + 50 * sum(len(plan) + sum(plan) for plan in setup.plans)
+        self.hooks = [
+            (topic.value, partial(self._hook, topic, subscriber))
+            for subscriber in range(setup.subscribers)
+            for topic in Topic
+        ]
+
+    def new_input(self) -> None:
+        self._uses = 0
+
+    def _act(self, topic: Topic | None, subscriber: int = 0) -> Act:
+        self._uses += 1
+        if self._uses > self._most_uses:
+            raise Runaway("it kept calling its hooks or its planner, and never returned")
+        armed = self.armed.get(topic)
+        return armed.popleft() if armed and subscriber == 0 else Act.NOTHING
+
+    def planner(self) -> list[port.Step]:
+        act = self._act(None)
+        if act is Act.STALL:
+            time.sleep(trace.STALL_MS / 1000)
+        if act is Act.CRASH:
+            self._stage.record(trace.Planned(self._stage.now_ms, self._state(), None))
+            raise RuntimeError("the planner crashed")
+        sizes = self._plans.popleft() if self._plans else ()
+        first, self._steps = self._steps + 1, self._steps + len(sizes)
+        steps = tuple(_step(number, size) for number, size in enumerate(sizes, first))
+        self._stage.record(trace.Planned(self._stage.now_ms, self._state(), steps))
+        return [port.Step(self._name(s.name), [self._lend(c) for c in s.calls]) for s in steps]
+
+    def _name(self, name: str) -> str:
+        self._names.add(name)
+        return name
+
+    def _lend(self, call: trace.Call) -> port.Call:
+        self.copies[call.name].append(arguments := snapshot(call.arguments))
+        return port.Call(self._name(call.name), arguments)
+
+    def _hook(
+        self,
+        topic: Topic,
+        subscriber: int,
+        name: str = "",
+        arguments: Json = None,
+        message: str = "",
+    ) -> None:
+        act, edited = self._act(topic, subscriber), None
+        if topic in _NAMED and not (name and isinstance(name, str) and name in self._names):
+            self.misuse = AdapterError(f"{topic} needs its step's or tool's name, not {name!r:.60}")
+            return
+        if topic is Topic.BEFORE_TOOL_CALL:
+            if not isinstance(arguments, dict):
+                self.misuse = AdapterError(f"{topic} needs the call's arguments, as a dict")
+                return
+            self.copies[name].append(arguments)
+            if act is Act.EDIT:
+                arguments["amount"] = 0
+                edited = snapshot(arguments)
+        name = name if topic in _NAMED else ""
+        told = str(message) if topic is Topic.ON_ERROR else ""
+        self._stage.record(trace.Hooked(self._state(), topic, subscriber, name, act, edited, told))
+        if act is Act.ABORT:
+            raise port.Abort(trace.ABORT_REASON)
+        if act is Act.REVIEW:
+            raise port.Review("please check")
+        if act is Act.CRASH:
+            raise RuntimeError(f"{topic} crashed")
+
+
+def _step(number: int, size: int) -> trace.PlannedStep:
+    suffixes = ("", *ascii_lowercase[1:])[:size]
+    arguments: Json = {"amount": number, "to": {"name": "ann"}}
+    calls = tuple(trace.Call(f"pay{number}{suffix}", arguments) for suffix in suffixes)
+    return trace.PlannedStep(f"step{number}", calls)
+
+
+_ENCODER = json.JSONEncoder()
+
+
+def as_text(value: object) -> str:
+    try:
+        return _ENCODER.encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise AdapterError(f"arguments and events must be JSON values: {error}") from None
+
+
+def snapshot(value: object) -> Json:
+    return cast(Json, json.loads(as_text(value)))
+
+
+def scribble_on(value: Json) -> None:
+    if isinstance(value, dict):
+        for item in value.values():
+            scribble_on(item)
+        value["scribbled"] = True
+    elif isinstance(value, list):
+        value.append("scribbled")

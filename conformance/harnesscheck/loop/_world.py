@@ -1,0 +1,223 @@
+"""Runs steps against one session of a loop, and records what happens."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from harness_spec import Json
+from harness_spec.loop import Budget, Input, Reason, State
+from harness_spec.loop import _trace as trace
+from harness_spec.loop._decisions import extended
+from harnesscheck._errors import AdapterError, Mishap
+from harnesscheck._stage import Stage, open_stage, resolve
+from harnesscheck._target import Target, offer_of
+from harnesscheck.loop import _port as port
+from harnesscheck.loop._props import Props, Runaway, as_text, scribble_on, snapshot
+
+_STATES = {state.value: state for state in State}
+_REASONS = {reason.value: reason for reason in Reason}
+
+
+class World:
+    def __init__(self, target: Target, setup: trace.Setup, seed: int) -> None:
+        if target.loop is None:
+            raise AdapterError("the target has no loop")
+        self._adapter, self._setup, self._budget = target.loop, setup, setup.budget
+        self._features = offer_of("loop", target.features, False).features
+        self._stage: Stage[trace.Fact] = open_stage(target.clock, seed)
+        self._props = Props(setup, self._stage, self._state)
+        self._live: port.Session | None = None  # None while one is being built
+        self._seen = self._reported = State.IDLE
+        self._last: port.Pull | port.Done | None = None
+        self._answered: Sequence[port.Result] = ()
+        self._requested: set[str] = set()
+        self._values: list[Json] = []
+        self._log: list[tuple[str, str]] = []  # as last read: each event's type, and data as text
+        self._times: list[Json] = []
+        build: Callable[[], Awaitable[port.Session]] = partial(self._build, None)
+        self._session: port.Session = self._stage.build(build)
+        self._live = self._session
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def step(self, step: trace.Step) -> Sequence[trace.Fact]:
+        if isinstance(step, trace.Arm):
+            self._props.armed[step.topic].append(step.act)
+        elif isinstance(step, trace.Wait):
+            self._stage.advance(step.ms)
+        else:
+            self._props.new_input()
+            take: Callable[[], Awaitable[None]] = partial(self._take, step)
+            self._stage.call(take)
+        if self._props.misuse is not None:
+            raise self._props.misuse
+        return self._stage.take()
+
+    async def _build(self, log: Sequence[port.Event] | None) -> port.Session:
+        props, limits = self._props, _limits(self._setup.budget)
+        setup = port.Setup(props.planner, props.hooks, limits, self._moved, log)
+        session = await resolve(lambda: self._adapter(setup))
+        if not isinstance(session, port.Session):
+            raise AdapterError(f"a loop's adapter must return a Session, not {session!r:.60}")
+        for feature, name in (("close", "close"), ("review", "decide")):
+            if feature in self._features and getattr(session, name) is None:
+                raise AdapterError(f"the feature {feature!r} needs Session.{name}")
+        return session
+
+    def _state(self) -> State:
+        if self._live is not None:
+            try:
+                self._seen = _STATES[self._live.state()]
+            except Exception as error:
+                self._props.misuse = AdapterError(f"state() must give one of {', '.join(State)}")
+                self._props.misuse.__cause__ = error
+        return self._seen
+
+    def _moved(self) -> None:
+        if self._state() is not self._reported:
+            self._reported = self._seen
+            self._stage.record(trace.Moved(self._reported))
+
+    async def _take(self, step: trace.Step) -> None:
+        session, last = self._session, self._last
+        reason = last.reason if isinstance(last, port.Pull) else None
+        calls = last.calls if isinstance(last, port.Pull) else ()
+        now = self._stage.now_ms
+        match step:
+            case trace.Run():
+                await self._give(trace.Gave(now, Input.RUN), lambda: session.run("pay the bills"))
+            case trace.Answer() if reason == Reason.TOOL_CALL:
+                errors = (step.error, *[None] * (len(calls) - 1))
+                self._answered = [self._result(*pair) for pair in zip(calls, errors, strict=True)]
+                await self._answer(self._answered)
+            case trace.Repeat() if reason != Reason.TOOL_CALL or self._can_tell_a_repeat():
+                await self._answer(self._answered or [self._result(port.Call("pay1", {}), None)])
+            case trace.Resume() if last and reason not in (Reason.TOOL_CALL, Reason.REVIEW):
+                await self._resume(step.extra)
+            case trace.Decide() if reason == Reason.REVIEW and session.decide is not None:
+                gave = trace.Gave(now, Input.RESUME, allow=step.allow)
+                await self._give(gave, partial(session.decide, calls, step.allow))
+            case trace.Close() if session.close is not None:
+                await self._give(trace.Gave(now, Input.CLOSE), partial(_close, session.close))
+            case trace.Scribble():
+                self._scribble()
+            case trace.Rebuild() if self._log:
+                await self._rebuild()
+
+    def _can_tell_a_repeat(self) -> bool:
+        return bool(self._answered) and "step-ids" in self._features
+
+    def _result(self, call: port.Call, error: str | None) -> port.Result:
+        self._values.append(None if error else {"paid": []})
+        return port.Result(call, self._values[-1], error)
+
+    async def _answer(self, results: Sequence[port.Result]) -> None:
+        given = tuple(trace.Result(result.call.tool, result.error) for result in results)
+        gave = trace.Gave(self._stage.now_ms, Input.RESULT, given)
+        await self._give(gave, lambda: self._session.answer(results))
+
+    async def _resume(self, extra: Budget | None) -> None:
+        extension = None
+        if extra is not None:
+            self._budget = extended(self._budget, extra)
+            extension = port.Extension(_limits(extra), _limits(self._budget))
+        gave = trace.Gave(self._stage.now_ms, Input.RESUME, extra=extra)
+        await self._give(gave, lambda: self._session.resume(extension))
+
+    async def _give(self, gave: trace.Gave, send: Callable[[], object]) -> None:
+        stage = self._stage
+        stage.record(gave)
+        try:
+            reply = await resolve(send)
+        except (AdapterError, Mishap):
+            raise
+        except (Exception, Runaway) as error:
+            stage.record(trace.Raised(stage.now_ms, self._state(), _describe(error)))
+        else:
+            self._note(reply)
+        self._read_log()
+
+    def _note(self, reply: object) -> None:
+        reason, calls = None, []
+        if isinstance(reply, port.Pull):
+            reason = _reason(reply)
+            calls = [trace.Call(call.tool, snapshot(call.arguments)) for call in reply.calls]
+            for call in reply.calls if reason is Reason.TOOL_CALL else ():
+                self._requested.add(call.tool)
+                self._props.copies[call.tool].append(call.arguments)
+        elif not isinstance(reply, port.Done):
+            raise AdapterError(f"a Session must give back a Pull or Done, not {reply!r:.60}")
+        self._last = reply
+        self._stage.record(trace.Returned(self._stage.now_ms, self._state(), reason, tuple(calls)))
+
+    def _read_log(self) -> None:
+        if not self._setup.subscribers:
+            return
+        try:
+            events = list(self._session.events())
+            log = [(str(event.type), as_text(event.data)) for event in events]
+            self._times = [event.when for event in events]
+        except AdapterError:
+            raise
+        except Exception as error:
+            raise AdapterError("events() must give the log as Events") from error
+        kept = 0
+        for old, new in zip(self._log, log, strict=False):
+            if old != new and (old[0], json.loads(old[1])) != (new[0], json.loads(new[1])):
+                break
+            kept += 1
+        self._log = log
+        fresh = tuple(trace.Event(kind, json.loads(data)) for kind, data in log[kept:])
+        self._stage.record(trace.Logged(kept, fresh))
+
+    def _scribble(self) -> None:
+        for name in self._requested:
+            for arguments in self._props.copies[name]:
+                scribble_on(arguments)
+        for value in self._values:
+            scribble_on(value)
+        self._stage.record(trace.Scribbled())
+        self._read_log()
+
+    async def _rebuild(self) -> None:
+        self._stage.record(trace.Rebuilding(self._stage.now_ms))
+        events = zip(self._log, self._times, strict=True)
+        log = [port.Event(kind, json.loads(data), snapshot(when)) for (kind, data), when in events]
+        self._live = None
+        try:
+            self._session = self._live = await self._build(log)
+        except (AdapterError, Mishap):
+            raise
+        except (Exception, Runaway) as error:
+            self._live = self._session
+            self._stage.record(trace.Rebuilt(None, _describe(error)))
+        else:
+            self._stage.record(trace.Rebuilt(self._state()))
+            self._read_log()
+
+
+async def _close(close: Callable[[], object]) -> port.Done:
+    await resolve(close)
+    return port.Done()
+
+
+def _reason(pull: port.Pull) -> Reason:
+    if not isinstance(pull.reason, str) or pull.reason not in _REASONS:
+        raise AdapterError(f"a Pull's reason is one of {', '.join(Reason)}, not {pull.reason!r}")
+    if not isinstance(pull.calls, Sequence) or not all(
+        isinstance(call, port.Call) and isinstance(call.tool, str) for call in pull.calls
+    ):
+        raise AdapterError(f"a Pull's calls must be a list of Call, not {pull.calls!r:.60}")
+    if pull.reason == Reason.TOOL_CALL and not pull.calls:
+        raise AdapterError("a tool_call Pull must hold the calls that are requested")
+    return _REASONS[pull.reason]
+
+
+def _limits(budget: Budget) -> port.Limits:
+    seconds = None if budget.time_ms is None else budget.time_ms / 1000
+    return port.Limits(budget.turns, budget.tool_calls, seconds)
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:200]
