@@ -98,7 +98,8 @@ class Progress:
         )
         if not self.failed and (left := self._current(*_OPEN)):
             self._follows(False, f"the planner was asked again with {left[0]} still open")
-        if just_extended and self._goes_on and not self._troubled() and self.undone():
+        goes_on = self._planned and self._goes_on  # after a planner's crash there is no rest
+        if just_extended and goes_on and not self._troubled() and self.undone():
             self._court.demand(rules.PAUSE_RESUMES, False, "the rest of the plan was dropped")
         if self.owes_replan:
             self._court.check(rules.REPLANS, True, "")
