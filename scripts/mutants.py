@@ -47,9 +47,8 @@ def main() -> int:
             caught = seeds.pop(mutant.rule, 0)
             wrong = caught < args.seeds or not set(seeds) <= set(mutant.also)
             faults, mutants = faults + wrong, mutants + 1
-            print(
-                f"{mutant.rule:<40}{caught:>3}/{args.seeds}  {mutant.name}{' MISSED' * (caught < args.seeds)}"
-            )
+            missed = " MISSED" if caught < args.seeds else ""
+            print(f"{mutant.rule:<40}{caught:>3}/{args.seeds}  {mutant.name}{missed}")
             for rule, count in sorted(seeds.items()):
                 mark = "also" if rule in mutant.also else "WRONGLY"
                 print(f"    {mark} {rule}: {count}/{args.seeds}")

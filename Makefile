@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: verify test test-slow lint prove docs mutants scoreboard bench
+
+verify: $(VENV)/.base ## verify the reference
+	$(BIN)/harnesscheck verify --jobs 2
+
+test: $(VENV)/.dev ## the tests that take minutes at most
+	$(BIN)/pytest -n auto
+
+test-slow: $(VENV)/.all ## every mutant, every framework, every planted bug
+	$(BIN)/pytest -n auto -m slow
+
+lint: $(VENV)/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+prove: $(VENV)/.dev
+	$(BIN)/harnesscheck prove
+
+docs: $(VENV)/.dev ## the pages that are generated from the code
+	$(BIN)/python scripts/rules_page.py
+
+mutants: $(VENV)/.dev ## rules against mutants, by search alone, over 10 seeds
+	$(BIN)/python scripts/mutants.py $(ARGS)
+
+scoreboard: $(VENV)/.all
+	$(BIN)/python scripts/scoreboard.py
+
+$(VENV)/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(INSTALL) '.[dev,prove,mcp,score]'
+	touch $@
+
+$(VENV)/.all: $(VENV)/.dev
+	$(INSTALL) '.[dev,prove,mcp,score,langchain,langgraph,pydantic-ai,openai-agents]'
+	touch $@

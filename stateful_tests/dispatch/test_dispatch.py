@@ -1,0 +1,64 @@
+"""The search against the reference, a sound dispatcher and the examples."""
+
+import pytest
+
+from examples import naive_dispatcher, threaded_dispatcher
+from harnesscheck import Target
+from harnesscheck._reference import dispatch as reference
+from harnesscheck._report import Verdict
+from harnesscheck._run import Bench
+from harnesscheck._search import Machine
+from harnesscheck._subject import InProcess
+from stateful_tests.dispatch.sound import Sound
+from stateful_tests.suite import check, not_holding, violated
+
+REFERENCE = Target(dispatch=reference.adapter, features=reference.FEATURES)
+RACE, DOUBLE_RUN = "dispatch.key-collapses", "dispatch.unsafe-timeout-never-retries"
+
+
+@pytest.mark.parametrize("target", [REFERENCE, Sound.target()], ids=["reference", "sound"])
+def test_every_rule_holds(target):
+    assert not_holding(check(target, "dispatch")) == {}
+
+
+def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():
+    found = violated(check(naive_dispatcher.target, "dispatch", fixed_cases=False))
+    assert {rule: len(example.scenario.steps) for rule, example in found.items()} == {
+        DOUBLE_RUN: 2,
+        RACE: 3,
+        "dispatch.key-remembers-unknown": 3,
+        "dispatch.key-expires": 4,
+        "dispatch.key-binds-call": 2,
+        "dispatch.stubborn-handler": 3,
+    }
+
+
+def test_the_hypothesis_machine_finds_both_double_charges_by_itself():
+    bench = Bench.of(InProcess(naive_dispatcher.target), "dispatch")
+    tally = Machine("dispatch", seed=0, examples=60, moves=20)(bench)
+    assert {RACE, DOUBLE_RUN} <= {charge.rule for charge in tally.standing()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(10))
+def test_the_key_race_is_found_in_every_seed_without_fixed_cases(seed):
+    report = check(naive_dispatcher.target, "dispatch", seed=seed, fixed_cases=False, rules=(RACE,))
+    assert len(violated(report)[RACE].scenario.steps) == 3
+
+
+@pytest.mark.slow
+def test_a_threaded_dispatcher_is_not_accused_on_the_real_clock():
+    report = check(threaded_dispatcher.target, "dispatch")
+    assert violated(report) == {}
+    if not report.lost:  # a busy machine may cost scenarios, but never a false accusation
+        assert {verdict for verdict, _ in not_holding(report).values()} == {Verdict.UNSUPPORTED}
+
+
+@pytest.mark.slow
+def test_a_threaded_dispatcher_that_retries_a_timeout_breaks_the_must(monkeypatch):
+    def always(self, tool, envelope):
+        return getattr(envelope, "kind", None) in ("timeout", "transient")
+
+    monkeypatch.setattr(threaded_dispatcher.ThreadedDispatcher, "may_retry", always)
+    report = check(threaded_dispatcher.target, "dispatch", rules=(DOUBLE_RUN,))
+    assert report.rules[0].verdict is Verdict.VIOLATED or report.lost

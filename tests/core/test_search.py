@@ -1,0 +1,84 @@
+"""The pipeline's own logic, apart from any judge."""
+
+from dataclasses import replace
+from itertools import product
+
+import pytest
+
+from harness_spec import RULES
+from harness_spec._judgement import Finding, Judgement
+from harnesscheck._part import Scenario
+from harnesscheck._run import Bench
+from harnesscheck._search import Enumeration
+from harnesscheck._shrink import Shrink
+from harnesscheck._subject import InProcess
+from harnesscheck._tally import Charge, Tally
+from stateful_tests.dispatch.sound import Sound
+
+MUST, SHOULD = RULES["dispatch.always-answers"], RULES["dispatch.cancel-isolated"]
+
+
+class Echo:
+    """A world whose facts are its steps, and a guide that offers a, b and c."""
+
+    def __init__(self, *_):
+        pass
+
+    def step(self, step):
+        return [step]
+
+    def options(self):
+        return "abc"
+
+    def drain(self):
+        return iter(())
+
+    see = close = __init__
+
+
+def bench_with(judge):
+    bench = Bench.of(InProcess(Sound.target()), "dispatch")
+    story = bench.part.narrate(bench.part.setups(bench.offer)[0], [])
+    toy = {"world": Echo, "guide": Echo, "judge": judge, "narrate": lambda *_: story}
+    part = replace(bench.part, **toy, needs=lambda _: frozenset(), simpler=lambda _: ())
+    return replace(bench, part=part)
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_enumeration_runs_every_schedule_exactly_once(shards):
+    seen = []
+    bench = bench_with(lambda setup, features, facts: seen.append(tuple(facts)) or Judgement())
+    for shard in range(shards):
+        Enumeration("dispatch", None, 3, shard, shards)(bench)
+    assert sorted(seen) == list(product("abc", repeat=3))
+
+
+def b_after_a_fails(setup, features, facts):
+    judgement, text = Judgement(), "".join(facts)
+    holds = "b" not in text.partition("a")[2]
+    judgement.check(MUST, holds, 0, "", within=[SHOULD] if "c" in text else [])
+    return judgement
+
+
+def test_shrinking_keeps_only_the_steps_that_matter():
+    job = Shrink("dispatch", Charge(MUST.id, ()), (Scenario(None, tuple("bbaaxxabx")),))
+    assert job(bench_with(b_after_a_fails)).counterexample.scenario.steps == ("a", "b")
+
+
+def test_a_fault_that_needs_no_special_situation_goes_to_the_plain_rule():
+    charge, scenario = Charge(SHOULD.id, (MUST.id,)), Scenario(None, tuple("cab"))
+    tally = Tally(failing={charge: [scenario]})
+    tally.add(Shrink("dispatch", charge, (scenario,))(bench_with(b_after_a_fails)).plainer)
+    assert tally.standing() == [Charge(MUST.id, ())]
+
+
+def test_a_failure_that_does_not_recur_gives_no_counterexample():
+    findings = iter([[Finding(MUST.id, 0, "")]])
+    bench = bench_with(lambda *_: Judgement(next(findings, [])))
+    job = Shrink("dispatch", Charge(MUST.id, ()), (Scenario(None, ("a",)),))
+    assert job(bench).counterexample is None
+
+
+def test_charges_that_explain_each_other_do_not_both_vanish():
+    tally = Tally(failing={Charge("x", ("y",)): [], Charge("y", ("x",)): []})
+    assert tally.standing() == [Charge("x", ("y",))]
