@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness_spec import Json, JsonObject
@@ -13,20 +14,26 @@ _MAX_BYTES = 64 * 2**20
 
 
 def write_text(path: str | Path, text: str) -> None:
+    write_pieces(path, [text])
+
+
+def write_pieces(path: str | Path, pieces: Iterable[str]) -> None:
     """Write all of it or nothing, making folders as needed. `-` is standard output."""
     if path == "-":
-        sys.stdout.write(text)
+        sys.stdout.writelines(pieces)
         return
     target = Path(path)
-    data = text.encode("utf-8", "backslashreplace")
+    data = (piece.encode("utf-8", "backslashreplace") for piece in pieces)
     try:
         if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
-            target.write_bytes(data)
+            with target.open("wb") as file:
+                file.writelines(data)
             return
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.{os.getpid()}")
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            file.writelines(data)
         draft.replace(target)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -32,7 +32,12 @@ class Progress:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.wipe()
+
+    def wipe(self) -> None:
+        """Clear the line, so that other output can take its place."""
         if self._shown_at:
+            self._shown_at = 0.0
             self._write("")
 
     def show(self, text: str) -> None:
