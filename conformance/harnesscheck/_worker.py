@@ -1,6 +1,7 @@
 """The child process that loads a target and runs jobs against it. See `_pool` for its keeper."""
 
 import faulthandler
+import math
 import os
 import pickle
 import queue
@@ -18,6 +19,7 @@ from harnesscheck._loader import load_target
 from harnesscheck._run import Bench
 from harnesscheck._subject import InProcess, Subject
 from harnesscheck._tally import Lost
+from harnesscheck._wire.remote import TIME_TO_START, Remote
 
 _Result_co = TypeVar("_Result_co", covariant=True)
 
@@ -33,10 +35,24 @@ class Job(Protocol[_Result_co]):
 class Source:
     """Where a target comes from."""
 
-    name: str
+    name: str  # a TARGET, or with `command` a shell command that speaks the wire protocol
+    command: bool = False
+    trace: bool = False  # print the command's traffic
+    step_timeout: float = math.inf  # for a command; the pool sets it
+
+    @property
+    def words(self) -> list[str]:
+        """How to name it on a command line."""
+        return ["--cmd", self.name] if self.command else [self.name]
 
     def load(self) -> Subject:
+        if self.command:
+            return Remote(self.name, self.step_timeout, self.trace)
         return InProcess(load_target(self.name))
+
+    def watched_for(self, step_timeout: float) -> float:
+        """A worker times a command's steps itself, and says more of a stall than its keeper can."""
+        return 3 * step_timeout + 2 * TIME_TO_START if self.command else step_timeout
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import TypeVar
 
+from harnesscheck._errors import UsageError
 from harnesscheck._pool import STEP_TIMEOUT
 from harnesscheck._worker import Source
 
@@ -20,6 +21,14 @@ def add_target(parser: ArgumentParser) -> None:
         "or a built-in such as langchain:retry",
     )
     parser.add_argument(
+        "--cmd",
+        metavar="COMMAND",
+        help="instead of TARGET: a shell command that speaks the wire protocol",
+    )
+    parser.add_argument(
+        "--trace", action="store_true", help="print the traffic with --cmd to standard error"
+    )
+    parser.add_argument(
         "--step-timeout",
         type=positive(float),
         default=STEP_TIMEOUT,
@@ -29,7 +38,15 @@ def add_target(parser: ArgumentParser) -> None:
 
 
 def source_of(args: Namespace) -> Source:
-    return Source(args.target or "reference")
+    if args.cmd is None:
+        if args.trace:
+            raise UsageError("--trace prints the traffic with a command, so it needs --cmd")
+        return Source(args.target or "reference")
+    if args.target is not None:
+        raise UsageError("give a TARGET or --cmd, not both; a command's words go in quotes")
+    if not args.cmd.strip():
+        raise UsageError("--cmd needs a command, such as 'node adapter.js'")
+    return Source(args.cmd, command=True, trace=args.trace)
 
 
 def positive(kind: Callable[[str], _Number]) -> Callable[[str], _Number]:

@@ -1,0 +1,109 @@
+"""A target behind a command, as one more subject."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self, cast
+
+from harness_spec import FEATURES, PARTS, JsonObject
+from harness_spec._codec import ShapeError, decode, encode
+from harnesscheck._errors import AdapterError, Mishap
+from harnesscheck._part import Offer, SomePart, World
+from harnesscheck._target import offer_of
+from harnesscheck._text import brief, did_you_mean
+from harnesscheck._wire.connection import Connection
+from harnesscheck._wire.messages import PROTOCOL, Clock, Greeting
+from harnesscheck._wire.possible import Impossible, witness_for
+
+TIME_TO_START = 10.0  # seconds at least, however short a step's time is
+
+
+class Remote:
+    """One process serves every scenario. If it ends or stalls, the next scenario gets a new one."""
+
+    def __init__(self, command: str, timeout: float, trace: bool = False) -> None:
+        self._command, self._timeout, self._trace = command, timeout, trace
+        self.offers = self._connect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._connection.close()
+
+    def world(self, part: SomePart, setup: object, seed: int) -> World[object, object]:
+        if self._connection.closed and self._connect() != self.offers:
+            raise self._connection.fault("started again, it declared other parts or features")
+        offer = self.offers[part.name]
+        return _World(self._connection, self._timeout, part, offer, setup, seed)
+
+    def _connect(self) -> Mapping[str, Offer]:
+        connection = self._connection = Connection(self._command, self._trace)
+        timeout = max(self._timeout, TIME_TO_START)
+        try:
+            return offers_in(connection.call("hello", {"protocol": PROTOCOL}, timeout))
+        except Mishap as mishap:
+            connection.close()
+            raise AdapterError(str(mishap)) from None
+        except ShapeError as error:
+            raise connection.fault(f"in its answer to `hello`, {error}") from None
+
+
+class _World:
+    def __init__(
+        self,
+        connection: Connection,
+        timeout: float,
+        part: SomePart,
+        offer: Offer,
+        setup: object,
+        seed: int,
+    ) -> None:
+        self._connection, self._timeout, self._part = connection, timeout, part
+        self._witness = witness_for(part.name, setup, offer)
+        connection.call("open", {"part": part.name, "setup": encode(setup), "seed": seed}, timeout)
+        self._open = True
+
+    def step(self, step: object, /) -> Sequence[object]:
+        sent = encode(step)
+        result = self._connection.call("step", {"step": sent}, self._timeout)
+        try:
+            facts = facts_in(result, self._part)
+            self._witness.see(step, facts)
+        except (ShapeError, Impossible) as error:
+            flaw = "malformed" if isinstance(error, ShapeError) else "impossible"
+            raise self._connection.fault(
+                f"its {self._part.name} facts are {flaw}: {error}\n"
+                f"the step was {brief(sent, 200)}; --trace shows what led to it"
+            ) from None
+        return facts
+
+    def close(self) -> None:
+        if self._open and not self._connection.closed:
+            self._open = False
+            self._connection.call("close", {}, self._timeout)
+
+
+def offers_in(result: JsonObject) -> Mapping[str, Offer]:
+    """Raises ShapeError."""
+    if result.get("protocol") != PROTOCOL:  # first, as another version may have another shape
+        version = brief(result.get("protocol"))
+        raise ShapeError(f"it speaks protocol version {version}, and this release only {PROTOCOL}")
+    greeting = cast(Greeting, decode(Greeting, result, "result"))
+    if not greeting.parts:
+        raise ShapeError("it offers no part")
+    for part, features in greeting.parts.items():
+        if part not in PARTS:
+            raise ShapeError(f"there is no part {part!r:.60}{did_you_mean(part, PARTS)}")
+        for feature in features:
+            if feature not in FEATURES[part]:
+                hint = did_you_mean(feature, FEATURES[part])
+                raise ShapeError(f"{part} has no feature {feature!r:.60}{hint}")
+    real = greeting.clock is Clock.REAL
+    return {part: offer_of(part, features, real) for part, features in greeting.parts.items()}
+
+
+def facts_in(result: JsonObject, part: SomePart) -> Sequence[object]:
+    """Raises ShapeError."""
+    facts = result.get("facts")
+    if not isinstance(facts, list):
+        raise ShapeError(f"facts: expected array, got {brief(facts)}")
+    return [decode(part.fact_shape, fact, f"facts[{i}]") for i, fact in enumerate(facts)]
