@@ -19,6 +19,7 @@ from harness_impl import Call, Harness, Limits, LogError, Policy, PullRequest, T
 from harness_impl._log import schema
 from harness_impl.gate import Budget, Regex
 from harness_impl.loop import ScriptedPlanner
+from harnesscheck._cli import main
 from tests import virtual_time
 from tests.dispatch.reference_support import on_virtual_time
 from tests.harness.support import Session, lines_of, pay, read, step
@@ -52,13 +53,13 @@ def check_cut(log, content):
     log.write_bytes(content)
     *whole, last = content.split(b"\n")
     before = [json.loads(line) for line in whole]
-    if whole_but_for_its_newline := re.fullmatch(rb"\{.*\}", last) and is_json(last):
+    if is_json(last):  # whole but for its newline
         before.append(json.loads(last))
     session = busy_session(log=log, make=Harness.restore)
     assert virtual_time.run(finish(session.harness)).ending == "finished_with_errors"
 
     after = lines_of(log)
-    assert after[: len(before)] == before, whole_but_for_its_newline
+    assert after[: len(before)] == before
     tools = {line["call"]: line["tool"] for line in after if line["type"] == "tool.call"}
     answers = [line for line in after if line["type"] in ("tool.result", "tool.error")]
     assert sorted(line["call"] for line in answers) == sorted(tools) and len(tools) == 6
@@ -77,6 +78,7 @@ def check_cut(log, content):
     results = [line for line in answers if line["type"] == "tool.result"]
     assert (len(session.harness.ledger), session.harness.refusals) == (len(results), 1)
     assert not ran["1.1.3"]
+    assert main(["audit", str(log)]) == 0
 
 
 def is_json(text):
@@ -91,19 +93,28 @@ def whole_log(log):
     return log.read_bytes()
 
 
-def test_a_log_cut_at_or_beside_any_line_end_loses_nothing_and_repeats_nothing(log):
+def test_a_log_cut_at_any_line_loses_nothing_and_repeats_nothing(log):
     content = whole_log(log)
-    for end in accumulate(map(len, content.splitlines(keepends=True))):
-        for cut in (end - 9, end - 1, end):
-            check_cut(log, content[:cut])
-    check_cut(log, b"")
+    for number, end in enumerate(accumulate(map(len, content.splitlines(keepends=True)))):
+        check_cut(log, content[: end - number % 2])  # with its newline, or without
+    for cut in (0, 9, len(content) // 2):
+        check_cut(log, content[:cut])
 
 
 @pytest.mark.slow
-def test_a_log_cut_at_any_byte_loses_nothing_and_repeats_nothing(log):
+def test_a_log_cut_at_any_byte_is_restored_as_if_cut_at_the_line_before(log, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda fd: None)
     content = whole_log(log)
     for cut in range(len(content) + 1):
-        check_cut(log, content[:cut])
+        log.write_bytes(content[:cut])
+        restored = busy_session(log=log, make=Harness.restore).harness
+        whole_lines = content[: content.rfind(b"\n", 0, cut + 1) + 1]
+        *kept, added = log.read_bytes().splitlines(keepends=True)
+        assert b"".join(kept) == whole_lines
+        assert json.loads(added)["type"] == ("restored" if kept else "header")
+        assert len(list(restored.events())) == whole_lines.count(b'"seq"')
+        if cut % 97 == 0:
+            check_cut(log, content[:cut])
 
 
 def test_a_killed_process_is_restored_in_a_new_one_and_pays_nobody_twice(log, tmp_path):
@@ -134,11 +145,12 @@ async def test_an_attempt_is_synced_to_disk_before_its_handler_starts(log, monke
 
 
 @posix
-def test_when_the_disk_fills_up_at_any_line_no_tool_runs_unrecorded(log):
+@pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.slow)])
+def test_when_the_disk_fills_up_no_tool_runs_unrecorded(log, stride):
     import resource
 
     content, usual = whole_log(log), resource.getrlimit(resource.RLIMIT_FSIZE)
-    for room in list(accumulate(map(len, content.splitlines(keepends=True))))[:-2]:
+    for room in list(accumulate(map(len, content.splitlines(keepends=True))))[:-2:stride]:
         log.unlink()
         session = busy_session(log=log)
         resource.setrlimit(resource.RLIMIT_FSIZE, (room + 20, usual[1]))

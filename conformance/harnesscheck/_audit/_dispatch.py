@@ -48,7 +48,7 @@ class _Story:
             self._now += 1
             self._tell(record)
         if entry.ending == "unfinished":  # nothing is owed to a call that the log leaves open
-            self._add(trace.Cancelled(self._now + 1, self._call))
+            self._abandon()
 
     def _add(self, fact: Fact) -> None:
         self.facts.append(fact)
@@ -59,16 +59,17 @@ class _Story:
             case "attempt.start":
                 self._attempts, self._live = self._attempts + 1, True
                 self._add(trace.Started(self._now, self._attempts, self._name, {}))
-            case "attempt.error" if record["error"] in _ENDINGS:
-                self._exit(_ENDINGS[record["error"]])
-            case "attempt.error" | "restored":
-                self._time_out()
+            case "attempt.error":
+                self._fail(record["error"])
+            case "restored":
+                self._fail("interrupted")
             case "tool.result":
                 self._exit(Ending.RETURNS_NULL)
                 self._answer(None, record)
             case "tool.error" if record["error"] == "cancelled":
-                self._add(trace.Cancelled(self._now, self._call))
+                self._abandon()
             case "tool.error":
+                self._fail(record["error"])  # the last attempt may go without a line of its own
                 self._answer(_KINDS.get(record["error"], record["error"]), record)
 
     def _exit(self, ending: Ending) -> None:
@@ -76,8 +77,14 @@ class _Story:
             self._live = False
             self._add(trace.Exited(self._now, self._attempts, ending))
 
-    def _time_out(self) -> None:
-        if self._live:
+    def _abandon(self) -> None:
+        self._add(trace.Cancelled(self._now, self._call))
+        self._exit(Ending.CANCELLED)
+
+    def _fail(self, error: str) -> None:
+        if error in _ENDINGS:
+            self._exit(_ENDINGS[error])
+        elif self._live:
             self._now += _TIMEOUT_MS
             self._add(trace.Interrupted(self._now, self._attempts))
             self._exit(Ending.CANCELLED)

@@ -3,7 +3,7 @@
 The judge is given no arguments, since a log cannot tell a hook's edit from any other change.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from harness_spec import Json
 from harness_spec._json import canonical
@@ -107,14 +107,16 @@ class Session:
     def _planned(self, plan: Record | None) -> None:
         self._asking, self._draft, self.planned = False, None, {}
         self._approved.clear()
-        steps = []
-        for number, step in enumerate(plan["steps"], 1) if plan else ():
-            name = f"{plan and plan['plan']}.{number}"
+        self.state = State.PLANNING
+        steps = None if plan is None else tuple(self._steps(plan))
+        self._see(trace.Planned(self._at, self.state, steps))
+
+    def _steps(self, plan: Record) -> Iterator[trace.PlannedStep]:
+        for number, step in enumerate(plan["steps"], 1):
+            name = f"{int(plan['plan'])}.{number}"
             calls = {f"{name}.{n}": call for n, call in enumerate(step["calls"], 1)}
             self.planned.update({id: (c["tool"], c["arguments"]) for id, c in calls.items()})
-            steps.append(trace.PlannedStep(name, tuple(map(trace.Call, calls))))
-        self.state = State.PLANNING
-        self._see(trace.Planned(self._at, self.state, tuple(steps) if plan else None))
+            yield trace.PlannedStep(name, tuple(map(trace.Call, calls)))
 
     def _request(self, record: Record) -> None:
         call = record["call"]

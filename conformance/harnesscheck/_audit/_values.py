@@ -66,6 +66,6 @@ def drained(judgement: Judgement) -> list[Breach]:
     """Take the findings out, so that they do not pile up."""
     found, judgement.findings = judgement.findings, []
     return [
-        Breach(f.rule, f.fact, re.sub(r"(?:call )?#(\d+)", r"the call on line \1", f.message))
+        Breach(f.rule, f.fact, re.sub(r"call #(\d+)", r"the call on line \1", f.message))
         for f in found
     ]
