@@ -1,26 +1,60 @@
 """Prints the matrix of rules against mutants, found by search alone: the fixed cases are off.
 
 Exits 1 unless every mutant is caught under its own rule in every seed, and blamed under no rule
-that it does not list.
+that it does not list. The first seed's search runs to its end, to see everything that is blamed.
+The others stop once the mutant's own rule has a shrunk and confirmed counterexample, unless
+--in-full is given.
 """
 
 import argparse
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from itertools import groupby
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness_spec import PARTS
-from stateful_tests.suite import check, mutants_of, violated
+from harnesscheck import _clock
+from harnesscheck._pool import Here
+from harnesscheck._subject import InProcess
+from harnesscheck._verify import Inquiry, Settings
+from stateful_tests.suite import mutants_of, violated
 
 
-def blamed(job: tuple[str, int, str, int]) -> list[str]:
-    part, index, effort, seed = job
-    target = mutants_of(part)[index].target
-    return list(violated(check(target, part, effort=effort, seed=seed, fixed_cases=False)))
+class Remembering(Here):
+    """Enumeration does not depend on the seed, so each of its units is run once for all seeds."""
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        vars(self)["results"] = {}
+
+    def run(self, jobs):
+        for job in jobs:
+            if repr(job) not in self.results:
+                (self.results[repr(job)],) = super().run([job])
+            yield self.results[repr(job)]
+
+
+def blamed(args: argparse.Namespace, which: tuple[str, int]) -> Counter[str]:
+    """In how many seeds each rule was found violated."""
+    part, mutant = which[0], mutants_of(which[0])[which[1]]
+    runner, seeds = Remembering(InProcess(mutant.target)), Counter[str]()
+    with _clock.shims():
+        for seed in range(args.seeds):
+            settings = Settings(effort=args.effort, seed=seed, fixed_cases=False)
+            inquiry = Inquiry(runner, part, settings)
+            caught = partial(inquiry.counterexample, mutant.rule)
+            for unit in (unit for wave in inquiry.waves for unit in wave):
+                inquiry.search([unit], str)
+                inquiry.shrink()
+                if seed and not args.in_full and caught():
+                    break
+            found = violated(inquiry.report())
+            # A search that was stopped may not yet have seen what explains another rule's charge.
+            seeds.update(r for r in found if r == mutant.rule or args.in_full or not seed)
+    return seeds
 
 
 def main() -> int:
@@ -29,32 +63,30 @@ def main() -> int:
     parser.add_argument("--only", default="", help="mutants whose name contains this")
     parser.add_argument("--effort", default="normal", choices=["quick", "normal", "deep"])
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--in-full", action="store_true", help="run every seed to its end")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
-    jobs = [
-        (part, index, args.effort, seed)
+    chosen = [
+        (part, index)
         for part in args.part or PARTS
         for index, mutant in enumerate(mutants_of(part))
-        for seed in range(args.seeds)
         if args.only in mutant.name
     ]
-    faults = mutants = 0
+    right = 0
     with ProcessPoolExecutor(args.jobs) as pool:
-        results = zip(jobs, pool.map(blamed, jobs), strict=True)
-        for (part, index), runs in groupby(results, key=lambda result: result[0][:2]):
+        for (part, index), seeds in zip(
+            chosen, pool.map(partial(blamed, args), chosen), strict=True
+        ):
             mutant = mutants_of(part)[index]
-            seeds = Counter(rule for _, rules in runs for rule in rules)
             caught = seeds.pop(mutant.rule, 0)
-            wrong = caught < args.seeds or not set(seeds) <= set(mutant.also)
-            faults, mutants = faults + wrong, mutants + 1
+            right += caught == args.seeds and set(seeds) <= set(mutant.also)
             missed = " MISSED" if caught < args.seeds else ""
             print(f"{mutant.rule:<40}{caught:>3}/{args.seeds}  {mutant.name}{missed}")
-            for rule, count in sorted(seeds.items()):
-                mark = "also" if rule in mutant.also else "WRONGLY"
-                print(f"    {mark} {rule}: {count}/{args.seeds}")
+            for rule in sorted(seeds):
+                print(f"    {'also' if rule in mutant.also else 'WRONGLY'} {rule}")
             sys.stdout.flush()
-    print(f"{mutants - faults} of {mutants} mutants caught in every seed and blamed rightly")
-    return int(faults > 0)
+    print(f"{right} of {len(chosen)} mutants caught in every seed and blamed rightly")
+    return int(right < len(chosen))
 
 
 if __name__ == "__main__":
