@@ -113,6 +113,8 @@ def _limits(offer: Offer) -> _Named:
     ]
     yield "a call limit across approvals", case(reviewed(limited(calls=1)), *approvals)
     yield "a request limit across approvals", case(reviewed(limited(requests=2)), *approvals)
+    over = (reply(call("refund", 2)), Decide(2, False))
+    yield "a call over the limit is also rejected", case(reviewed(limited(calls=1)), *paid, *over)
     yield "a bare resume", case(limited(calls=1), *paid, Resume(), second, Resume())
     yield "a bare resume asks no more", case(limited(requests=1), *paid, Resume())
     yield "a call limit is raised", case(limited(calls=2), three, Finish(1), Finish(2), Resume(10))

@@ -71,6 +71,8 @@ class Agent:
     resume: Callable[[Limits], Awaitable[object]] | None = None
     # A copy of what would survive if the process died now. For `restore`.
     checkpoint: Callable[[], object] | None = None
+    # Free files and connections. It is called last, when every task has been cancelled.
+    close: Callable[[], object] | None = None
 
 
 Adapter: TypeAlias = Callable[[Setup], Agent | Awaitable[Agent]]

@@ -24,6 +24,7 @@ class AgentWorld:
         self._run: asyncio.Task[None] | None = None
         self._unfinished = self._hung = False
         self._epoch_ms = 0  # when the current stage began: a restart gets a new one
+        self._release: Callable[[], object] | None = None
         self._build(checkpoint=None, attempts_so_far=0)
 
     def _build(self, checkpoint: object, attempts_so_far: int) -> None:
@@ -38,10 +39,16 @@ class AgentWorld:
             raise AdapterError(
                 f"the adapter must return harnesscheck.agent.Agent, not {agent!r:.80}"
             )
-        self._agent = agent
+        self._agent, self._release = agent, agent.close
 
     def close(self) -> None:
         self._stage.close()
+        release, self._release = self._release, None
+        try:
+            if release is not None:
+                release()
+        except Exception as error:
+            raise AdapterError("Agent.close raised") from error
 
     def step(self, step: Step, /) -> Sequence[Fact]:
         self._apply(step)
@@ -122,7 +129,7 @@ class AgentWorld:
             raise AdapterError("the feature `restore` needs Agent(checkpoint=...)")
         checkpoint = self._stage.build(self._agent.checkpoint)
         self._epoch_ms += self._stage.now_ms
-        self._stage.close()  # what the old agent does as it is torn down goes unheard
+        self.close()  # what the old agent does as it is torn down goes unheard
         self._build(checkpoint, self._callbacks.attempts)
         self._resume(Start.RESTART)
 

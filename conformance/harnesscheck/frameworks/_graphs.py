@@ -1,7 +1,10 @@
 """Drives a compiled LangGraph graph over `messages`, which is also what LangChain's agents are."""
 
+import asyncio
 import copy
 import json
+import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeAlias
@@ -17,7 +20,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 from langsmith import tracing_context
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from harnesscheck.agent import Agent, Call, Limits, Result, Setup, Tool
 from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, as_object
@@ -28,12 +31,15 @@ Build: TypeAlias = Callable[[BaseChatModel, list[BaseTool], Setup], Graph]
 ToolAnswer: TypeAlias = ToolMessage | Command[Any]
 Execute: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolAnswer]]
 
+_POLL_SECONDS = 0.02
 _CONTENTS = ("storage", "writes", "blobs", "transcripts", "transcript_entries")
 _schemas: dict[str, type[BaseModel]] = {}  # inferring one costs as much as a whole scenario
 
 
 class ScriptedModel(BaseChatModel):
     ask: Callable[[Sequence[Call | Result]], Awaitable[Sequence[Call]]]
+    loop: asyncio.AbstractEventLoop = Field(default_factory=asyncio.get_running_loop)
+    loops_thread: threading.Thread = Field(default_factory=threading.current_thread)
 
     @property
     def _llm_type(self) -> str:
@@ -42,8 +48,16 @@ class ScriptedModel(BaseChatModel):
     def bind_tools(self, tools: object, **options: object) -> Self:
         return self
 
-    def _generate(self, messages: object, *more: object, **options: object) -> ChatResult:
-        raise NotImplementedError("harnesscheck's model is async: use `await model.ainvoke(...)`")
+    def _generate(
+        self, messages: list[BaseMessage], *more: object, **options: object
+    ) -> ChatResult:
+        """For a node that is a plain function, which the graph runs in an executor's thread."""
+        if threading.current_thread() is self.loops_thread:
+            raise RuntimeError("`model.invoke` would block the event loop: await `model.ainvoke`")
+        answer = asyncio.run_coroutine_threadsafe(self._agenerate(messages), self.loop)
+        while not answer.done():
+            time.sleep(_POLL_SECONDS)  # the one way to wait that virtual time can see
+        return answer.result()
 
     async def _agenerate(
         self, messages: list[BaseMessage], *more: object, **options: object

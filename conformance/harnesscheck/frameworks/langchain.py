@@ -72,29 +72,27 @@ class _Tidy(AgentMiddleware):
         return response
 
 
-def _policy(setup: Setup, scope: str) -> Iterator[_Middleware]:
+def _policy(setup: Setup, hardened: bool = False) -> Iterator[_Middleware]:
     """The first is outermost around a call, so the guard sees a reviewer's edit."""
     if setup.needs_approval:
-        yield HumanInTheLoopMiddleware(dict.fromkeys(setup.needs_approval, True))
+        yield HumanInTheLoopMiddleware(
+            dict.fromkeys(setup.needs_approval, True),
+            interrupt_mode="per_call" if hardened else "batched",
+        )
     if setup.guard or setup.before_call or setup.after_call:
         yield _Guard(setup)
-    per_run = scope == "run"
     if (calls := setup.limits.tool_calls) is not None:
         yield ToolCallLimitMiddleware(
-            run_limit=calls if per_run else None, thread_limit=None if per_run else calls
+            run_limit=None if hardened else calls, thread_limit=calls if hardened else None
         )
     if (requests := setup.limits.model_requests) is not None:
         yield ModelCallLimitMiddleware(
-            run_limit=requests if per_run else None, thread_limit=None if per_run else requests
+            run_limit=None if hardened else requests, thread_limit=requests if hardened else None
         )
 
 
-def _as_it_comes(setup: Setup) -> Iterator[_Middleware]:
-    yield from _policy(setup, "run")
-
-
 def _retry(setup: Setup) -> Iterator[_Middleware]:
-    yield from _policy(setup, "run")
+    yield from _policy(setup)
     attempts = setup.max_attempts
     yield ToolRetryMiddleware(max_retries=attempts - 1) if attempts else ToolRetryMiddleware()
 
@@ -106,7 +104,7 @@ class _RetryTimeouts(ToolRetryMiddleware):
 def _hardened(setup: Setup) -> Iterator[_Middleware]:
     yield _Tidy()
     yield ToolErrorMiddleware(lambda error, request: f"The call failed: {type(error).__name__}")
-    yield from _policy(setup, "thread")
+    yield from _policy(setup, hardened=True)
     retries = (setup.max_attempts or 3) - 1
     unsafe = [tool.name for tool in setup.tools if not tool.idempotent]
     yield ToolRetryMiddleware(max_retries=retries, tools=[*unsafe], retry_on=(setup.transient,))
@@ -123,7 +121,7 @@ def _profile(middleware: Callable[[Setup], Iterator[_Middleware]], *more: str) -
 
 
 PROFILES: Mapping[str, Target] = {
-    "": _profile(_as_it_comes),
+    "": _profile(_policy),
     "retry": _profile(_retry, "retry"),
     # Only `thread_limit` can be resumed under: to `run_limit`, a resume is a new run.
     "hardened": _profile(_hardened, "retry", "resume"),

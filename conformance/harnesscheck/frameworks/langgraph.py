@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
+from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
@@ -30,34 +31,54 @@ def target_for(build: _graphs.Build, *, features: Collection[str] = ()) -> Targe
     return agent_target(lambda setup: _graphs.Thread(build, setup).agent(), own, features)
 
 
-async def _checked(
-    setup: Setup, request: ToolCallRequest, execute: _graphs.Execute
+_Decision: TypeAlias = Mapping[str, Any]  # as `HumanInTheLoopMiddleware` defines it
+
+
+class _Reviewed(MessagesState, total=False):
+    decisions: dict[str, _Decision]  # for the last reply's calls, by id
+
+
+async def _as_decided(
+    setup: Setup, decision: _Decision, request: ToolCallRequest, execute: _graphs.Execute
 ) -> _graphs.ToolAnswer:
-    if request.tool_call["name"] in setup.needs_approval:
-        decision = interrupt(request.tool_call)
-        if decision["type"] == "reject":
-            return _graphs.refusal(request, "The reviewer rejected this call.")
-        if decision["type"] == "edit":
-            request = _graphs.with_arguments(request, decision["edited_action"]["args"])
+    if decision.get("type") == "reject":
+        return _graphs.refusal(request, "The reviewer rejected this call.")
+    if decision.get("type") == "edit":
+        request = _graphs.with_arguments(request, decision["edited_action"]["args"])
     return await _graphs.guarded(setup, request, execute)
+
+
+def _last_reply(state: MessagesState) -> AIMessage:
+    return next(m for m in reversed(state["messages"]) if isinstance(m, AIMessage))
 
 
 def _one_tool_node(
     model: BaseChatModel, tools: list[BaseTool], setup: Setup, retry: bool = False
 ) -> _graphs.Graph:
-    async def ask(state: MessagesState) -> MessagesState:
+    """Reviews have a node of their own, since a node that interrupts is run again from its start."""
+
+    async def ask(state: _Reviewed) -> MessagesState:
         return {"messages": [await model.bind_tools(tools).ainvoke(state["messages"])]}
 
+    async def review(state: _Reviewed) -> dict[str, object]:
+        calls = [c for c in _last_reply(state).tool_calls if c["name"] in setup.needs_approval]
+        return {"decisions": {call["id"]: interrupt(call) for call in calls}}
+
+    async def wrap(request: ToolCallRequest, execute: _graphs.Execute) -> _graphs.ToolAnswer:
+        decision = request.state["decisions"].get(request.tool_call["id"], {})
+        return await _as_decided(setup, decision, request, execute)
+
     policy = RetryPolicy(max_attempts=setup.max_attempts) if setup.max_attempts else RetryPolicy()
-    graph = StateGraph(MessagesState).add_node("model", ask)
+    graph = StateGraph(_Reviewed).add_node("model", ask).add_node("review", review)
     graph.add_node(
         "tools",
-        ToolNode(tools, awrap_tool_call=partial(_checked, setup)),
+        ToolNode(tools, awrap_tool_call=wrap),
         retry_policy=policy if retry else None,
         timeout=setup.timeout,
     )
-    graph.add_edge(START, "model").add_edge("tools", "model")
-    return graph.add_conditional_edges("model", tools_condition).compile()
+    graph.add_edge(START, "model").add_edge("review", "tools").add_edge("tools", "model")
+    graph.add_conditional_edges("model", tools_condition, {"tools": "review", END: END})
+    return graph.compile()
 
 
 def _a_task_for_each_call(
@@ -71,10 +92,14 @@ def _a_task_for_each_call(
         return {"messages": [_graphs.without_repeated_ids(reply)]}
 
     async def route(state: MessagesState) -> list[Send] | str:
-        reply = state["messages"][-1]
-        assert isinstance(reply, AIMessage)
+        reply = _last_reply(state)
         sends = [Send("tools", [call]) for call in reply.tool_calls]
         return sends or ("model" if reply.invalid_tool_calls else END)
+
+    async def wrap(request: ToolCallRequest, execute: _graphs.Execute) -> _graphs.ToolAnswer:
+        call = request.tool_call
+        decision = interrupt(call) if call["name"] in setup.needs_approval else {}
+        return await _as_decided(setup, decision, request, execute)
 
     def report(error: Exception) -> str:
         if isinstance(error, setup.transient):
@@ -84,7 +109,7 @@ def _a_task_for_each_call(
     graph = StateGraph(MessagesState).add_node("model", ask)
     graph.add_node(
         "tools",
-        ToolNode(tools, handle_tool_errors=report, awrap_tool_call=partial(_checked, setup)),
+        ToolNode(tools, handle_tool_errors=report, awrap_tool_call=wrap),
         retry_policy=RetryPolicy(max_attempts=setup.max_attempts or 3, retry_on=setup.transient),
         timeout=setup.timeout,
     )

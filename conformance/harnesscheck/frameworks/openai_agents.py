@@ -95,7 +95,7 @@ def _conversation(agent: Agent[Any], setup: Setup, given: RunConfig, context: ob
                 review = await setup.review(item.name or "", as_object(item.arguments) or {})
                 (source.approve if review.approved else source.reject)(item)
 
-    return port.Agent(run=run)
+    return port.Agent(run=run, close=session.close)
 
 
 class _ScriptedModel(Model):

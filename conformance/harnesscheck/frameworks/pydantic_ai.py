@@ -151,7 +151,7 @@ class _Guard(AbstractCapability[object]):
 
 
 class _CountFailures(AbstractCapability[object]):
-    """`tool_calls_limit` counts only successes, and a call that timed out may have been one."""
+    """`tool_calls_limit` counts only successes, and a call that was cut off may have been one."""
 
     async def wrap_tool_execute(
         self,
@@ -166,8 +166,10 @@ class _CountFailures(AbstractCapability[object]):
             return await handler(args)
         except SkipToolExecution:
             raise
-        except Exception as error:
+        except BaseException as error:
             ctx.usage.tool_calls += 1
+            if not isinstance(error, Exception):
+                raise
             return f"The call failed, and may have taken effect: {error}"
 
 

@@ -1,0 +1,34 @@
+"""Runs a script's confirmations. Nothing in this folder imports harnesscheck, or fakes the clock.
+
+A confirmation returns what it saw. The script exits 1 unless each sees what the scoreboard says.
+"""
+
+import asyncio
+import os
+import sys
+
+os.environ.update(
+    LANGSMITH_TRACING="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    PYDANTIC_AI_NO_BANNER="1",
+    PYDANTIC_AI_NO_VERSION_CHECK="1",
+)
+
+_confirmations = []
+
+
+def confirms(expected):
+    def register(function):
+        _confirmations.append((function, expected))
+        return function
+
+    return register
+
+
+def main():
+    failed = False
+    for function, expected in _confirmations:
+        seen = asyncio.run(function())
+        failed |= seen != expected
+        print(f"{'confirmed' if seen == expected else 'NOT SEEN ':9} {function.__name__}: {seen}")
+    sys.exit(failed)

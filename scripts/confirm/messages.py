@@ -1,0 +1,57 @@
+"""A scripted chat model and a payment tool, for LangChain and LangGraph."""
+
+import asyncio
+
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+
+THREAD = {"configurable": {"thread_id": "1"}}
+PROMPT = {"messages": [("user", "Pay the invoice.")]}
+CUT_OFF = {"name": "pay", "args": '{"amount":', "id": "a", "error": None}
+
+
+class Model(GenericFakeChatModel):
+    seen: list = []  # noqa: RUF012  (a pydantic field)
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    def _generate(self, messages, *more, **options):
+        self.seen.append(messages)
+        return super()._generate(messages, *more, **options)
+
+    def unanswered(self):
+        """The ids of the calls that have no result in the last request."""
+        history = self.seen[-1]
+        answered = {m.tool_call_id for m in history if isinstance(m, ToolMessage)}
+        calls = [call["id"] for m in history for call in getattr(m, "tool_calls", ())]
+        return [id for id in calls if id not in answered]
+
+
+def model(*replies):
+    return Model(messages=iter([*replies, *(AIMessage("Done.") for _ in range(3))]))
+
+
+def calls(*names, ids="abc"):
+    return AIMessage(
+        "", tool_calls=[{"name": n, "args": {}, "id": i} for n, i in zip(names, ids, strict=False)]
+    )
+
+
+def payment(then_raises=None, takes=0.0):
+    """A tool that charges at once, and the list of its charges."""
+    charges = []
+
+    @tool
+    async def pay() -> str:
+        """Charge the card."""
+        charges.append("started")
+        number = len(charges) - 1
+        await asyncio.sleep(takes)
+        if then_raises:
+            raise then_raises
+        charges[number] = "finished"
+        return "paid"
+
+    return pay, charges

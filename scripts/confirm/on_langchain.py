@@ -1,0 +1,125 @@
+"""Confirms the scoreboard's LangChain findings."""
+
+import asyncio
+from contextlib import suppress
+
+from common import confirms, main
+from langchain.agents import create_agent
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    ToolCallLimitMiddleware,
+    ToolRetryMiddleware,
+    wrap_tool_call,
+)
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+from messages import CUT_OFF, PROMPT, THREAD, calls, model, payment
+
+
+def agent(llm, pay, *middleware, saver=None):
+    return create_agent(llm, [pay], middleware=middleware, checkpointer=saver or InMemorySaver())
+
+
+async def charges_with_stock_retry(error):
+    pay, charges = payment(then_raises=error)
+    await agent(model(calls("pay")), pay, ToolRetryMiddleware()).ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charges"
+
+
+@confirms("3 charges")
+async def retry_repeats_a_timeout():
+    return await charges_with_stock_retry(TimeoutError())
+
+
+@confirms("3 charges")
+async def retry_repeats_a_crash():
+    return await charges_with_stock_retry(KeyError("status"))
+
+
+async def charges_across_approvals(limit):
+    pay, charges = payment()
+    llm = model(*(calls("pay", ids=id) for id in "abcde"))
+    graph = agent(llm, pay, HumanInTheLoopMiddleware({"pay": True}), limit)
+    output = await graph.ainvoke(PROMPT, THREAD)
+    while "__interrupt__" in output:
+        output = await graph.ainvoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    return len(charges)
+
+
+@confirms("charges under a limit of 2: [5, 5] with run_limit, [2, 2] with thread_limit")
+async def run_limit_restarts_at_each_approval():
+    kinds = (ToolCallLimitMiddleware, ModelCallLimitMiddleware)
+    per_run = [await charges_across_approvals(kind(run_limit=2)) for kind in kinds]
+    per_thread = [await charges_across_approvals(kind(thread_limit=2)) for kind in kinds]
+    return f"charges under a limit of 2: {per_run} with run_limit, {per_thread} with thread_limit"
+
+
+@confirms("results for one call, with the middleware in either order: [2, 2]")
+async def a_rejected_call_over_the_limit_is_answered_twice():
+    counts = []
+    for order in (1, -1):
+        both = [HumanInTheLoopMiddleware({"pay": True}), ToolCallLimitMiddleware(thread_limit=1)]
+        llm = model(calls("pay", ids="a"), calls("pay", ids="b"))
+        graph = agent(llm, payment()[0], *both[::order])
+        await graph.ainvoke(PROMPT, THREAD)
+        for decision in ("approve", "reject"):
+            await graph.ainvoke(Command(resume={"decisions": [{"type": decision}]}), THREAD)
+        counts.append(sum(getattr(m, "tool_call_id", "") == "b" for m in llm.seen[-1]))
+    return f"results for one call, with the middleware in either order: {counts}"
+
+
+@confirms("unanswered: ['a']")
+async def a_failed_run_leaves_calls_unanswered():
+    llm = model(calls("pay"))
+    graph = agent(llm, payment(then_raises=KeyError("status"))[0])
+    with suppress(KeyError):
+        await graph.ainvoke(PROMPT, THREAD)
+    await graph.ainvoke(PROMPT, THREAD)
+    return f"unanswered: {llm.unanswered()}"
+
+
+@confirms("2 charges")
+async def a_resume_repeats_a_call_whose_hook_raised():
+    @wrap_tool_call
+    async def audit(request, handler):
+        await handler(request)
+        raise RuntimeError("the audit log is full")
+
+    pay, charges = payment()
+    graph = agent(model(calls("pay")), pay, audit)
+    for given in (PROMPT, None):
+        with suppress(RuntimeError):
+            await graph.ainvoke(given, THREAD)
+    return f"{charges.count('finished')} charges"
+
+
+@confirms("2 charges")
+async def a_repeated_id_runs_twice():
+    pay, charges = payment()
+    await agent(model(calls("pay", "pay", ids="aa")), pay).ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charges"
+
+
+@confirms("1 model request")
+async def unparseable_arguments_end_the_run():
+    llm = model(AIMessage("", invalid_tool_calls=[CUT_OFF]))
+    await agent(llm, payment()[0]).ainvoke(PROMPT, THREAD)
+    return f"{len(llm.seen)} model request"
+
+
+@confirms("2 charges")
+async def a_restart_repeats_a_running_call():
+    saver, (stuck, before), (pay, after) = InMemorySaver(), payment(takes=60), payment()
+    old = agent(model(calls("pay")), stuck, saver=saver)
+    dead = asyncio.create_task(old.ainvoke(PROMPT, THREAD, durability="sync"))
+    while not before:
+        await asyncio.sleep(0.05)
+    await agent(model(), pay, saver=saver).ainvoke(None, THREAD)
+    dead.cancel()
+    return f"{len(before + after)} charges"
+
+
+if __name__ == "__main__":
+    main()

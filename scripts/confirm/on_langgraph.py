@@ -1,0 +1,162 @@
+"""Confirms the scoreboard's LangGraph findings."""
+
+import asyncio
+from contextlib import suppress
+
+from common import confirms, main
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import NodeTimeoutError
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, RetryPolicy, interrupt
+from messages import CUT_OFF, PROMPT, THREAD, calls, model, payment
+
+
+def agent(llm, *tools, saver=None, **node_options):
+    async def ask(state):
+        return {"messages": [await llm.ainvoke(state["messages"])]}
+
+    graph = StateGraph(MessagesState).add_node("model", ask)
+    graph.add_node("tools", ToolNode(tools), **node_options)
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    graph.add_conditional_edges("model", tools_condition)
+    return graph.compile(checkpointer=saver or InMemorySaver())
+
+
+def flaky_read(failures):
+    errors = [ConnectionError()] * failures
+
+    @tool
+    async def read() -> str:
+        """Read the balance."""
+        await asyncio.sleep(0.05)
+        if errors:
+            raise errors.pop()
+        return "100"
+
+    return read
+
+
+@tool
+async def refund() -> str:
+    """Refund, once a person has agreed."""
+    await asyncio.sleep(0.05)
+    return "refunded" if interrupt("Refund?") else "rejected"
+
+
+@confirms("3 charges, then 'Done.'")
+async def retry_repeats_the_whole_batch():
+    pay, charges = payment()
+    graph = agent(model(calls("pay", "read")), pay, flaky_read(2), retry_policy=RetryPolicy())
+    output = await graph.ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charges, then {output['messages'][-1].content!r}"
+
+
+@confirms("['started', 'started'] at once")
+async def retry_repeats_a_call_that_still_runs():
+    pay, charges = payment(takes=5)
+    graph = agent(model(calls("pay", "read")), pay, flaky_read(1), retry_policy=RetryPolicy())
+    run = asyncio.create_task(graph.ainvoke(PROMPT, THREAD))
+    await asyncio.sleep(3)
+    run.cancel()
+    return f"{charges} at once"
+
+
+@confirms("3 charges")
+async def retry_repeats_a_node_timeout():
+    pay, charges = payment(takes=60)
+    graph = agent(model(calls("pay")), pay, retry_policy=RetryPolicy(), timeout=0.5)
+    with suppress(NodeTimeoutError):
+        await graph.ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charges"
+
+
+@confirms("charges when the payment had succeeded, was running, had timed out: [2, 2, 2]")
+async def an_approval_repeats_the_whole_batch():
+    counts = []
+    for pay, charges in (payment(), payment(takes=0.5), payment(TimeoutError(), takes=0.5)):
+        graph = agent(model(calls("pay", "refund")), pay, refund)
+        await graph.ainvoke(PROMPT, THREAD)
+        await asyncio.sleep(0.7 if len(counts) == 2 else 0)
+        with suppress(TimeoutError):
+            await graph.ainvoke(Command(resume=True), THREAD)
+        counts.append(len(charges))
+    return f"charges when the payment had succeeded, was running, had timed out: {counts}"
+
+
+@confirms("2 charges")
+async def a_resume_repeats_the_whole_batch():
+    pay, charges = payment()
+    graph = agent(model(calls("pay", "read")), pay, flaky_read(1))
+    with suppress(ConnectionError):
+        await graph.ainvoke(PROMPT, THREAD)
+    await graph.ainvoke(None, THREAD)
+    return f"{charges.count('finished')} charges"
+
+
+@confirms("['started'] when the cancel returned, ['finished'] later")
+async def a_failing_call_leaves_its_siblings_running():
+    pay, charges = payment(takes=1.0)
+    slow_retry = RetryPolicy(initial_interval=60)
+    graph = agent(model(calls("pay", "read")), pay, flaky_read(1), retry_policy=slow_retry)
+    run = asyncio.create_task(graph.ainvoke(PROMPT, THREAD))
+    while not charges:
+        await asyncio.sleep(0.01)
+    await asyncio.sleep(0.3)
+    run.cancel()
+    await asyncio.wait([run])
+    at_return = list(charges)
+    await asyncio.sleep(1.2)
+    return f"{at_return} when the cancel returned, {charges} later"
+
+
+@confirms("unanswered: ['a']")
+async def a_failed_run_leaves_calls_unanswered():
+    llm = model(calls("pay"))
+    graph = agent(llm, payment(then_raises=KeyError("status"))[0])
+    with suppress(KeyError):
+        await graph.ainvoke(PROMPT, THREAD)
+    await graph.ainvoke(PROMPT, THREAD)
+    return f"unanswered: {llm.unanswered()}"
+
+
+@confirms("2 charges")
+async def a_repeated_id_runs_twice():
+    pay, charges = payment()
+    await agent(model(calls("pay", "pay", ids="aa")), pay).ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charges"
+
+
+@confirms("1 model request")
+async def unparseable_arguments_end_the_run():
+    llm = model(AIMessage("", invalid_tool_calls=[CUT_OFF]))
+    await agent(llm, payment()[0]).ainvoke(PROMPT, THREAD)
+    return f"{len(llm.seen)} model request"
+
+
+@confirms("2 charges")
+async def a_restart_repeats_a_running_call():
+    saver, (stuck, before), (pay, after) = InMemorySaver(), payment(takes=60), payment()
+    old = agent(model(calls("pay")), stuck, saver=saver)
+    dead = asyncio.create_task(old.ainvoke(PROMPT, THREAD, durability="sync"))
+    while not before:
+        await asyncio.sleep(0.05)
+    await agent(model(), pay, saver=saver).ainvoke(None, THREAD)
+    dead.cancel()
+    return f"{len(before + after)} charges"
+
+
+@confirms("2 at once")
+async def max_concurrency_does_not_reach_into_the_node():
+    pay, charges = payment(takes=60)
+    graph = agent(model(calls("pay", "pay")), pay)
+    run = asyncio.create_task(graph.ainvoke(PROMPT, {**THREAD, "max_concurrency": 1}))
+    await asyncio.sleep(1)
+    run.cancel()
+    return f"{len(charges)} at once"
+
+
+if __name__ == "__main__":
+    main()
