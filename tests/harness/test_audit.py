@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import gc
+import io
 import json
 import os
 import re
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -255,24 +255,20 @@ def test_text_from_the_log_cannot_forge_a_line_of_the_report(example, audit):
     assert len(re.findall("^passed:", output, re.MULTILINE)) == 1
 
 
-@pytest.mark.slow
 def test_memory_does_not_grow_with_finished_calls(tmp_path, monkeypatch):
-    def peak(rounds):
-        def planner(request):
-            return [step(read(1), pay(2, to="x"))] if len(request.history) < rounds else []
+    def planner(request):
+        return [step(read(1), pay(2, to="x"))] if len(request.history) < 400 else []
 
-        policy = Policy(gates=[Regex(["x"]), Budget(10**9)], limits=Limits())
-        path = tmp_path / f"{rounds}.jsonl"
-        asyncio.run(Harness(planner, Bank().tools, policy, log=path).run("go"))
-        gc.collect()
-        tracemalloc.start()
-        try:
-            with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-                assert main(["audit", str(path)]) == 0
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+    class Listing(io.TextIOBase):
+        def write(self, text):
+            if " 100.1.1 " in text or " 400.1.1 " in text:
+                gc.collect()
+                blocks.append(sys.getallocatedblocks())
 
     monkeypatch.setattr(os, "fsync", lambda fd: None)
-    _, short, long = peak(1), peak(200), peak(2000)
-    assert long < short * 1.2
+    policy, blocks = Policy(gates=[Regex(["x"]), Budget(10**9)], limits=Limits()), []
+    asyncio.run(Harness(planner, Bank().tools, policy, log=tmp_path / "log").run("go"))
+    with contextlib.redirect_stdout(Listing()):
+        assert main(["audit", str(tmp_path / "log")]) == 0
+    early, late = blocks
+    assert late - early < 100  # over 600 calls

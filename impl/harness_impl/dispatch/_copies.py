@@ -34,7 +34,7 @@ def copy_json(value: object, depth: int = MAX_DEPTH) -> Json:
         for name, member in value.items():
             if not isinstance(name, str):
                 raise NotJson(f"the key {name!r:.60} is not a string")
-            members[name] = copy_json(member, depth - 1)
+            members[name] = member if type(member) is str else copy_json(member, depth - 1)
         return members
     if isinstance(value, (list, tuple)):
         return [copy_json(item, depth - 1) for item in value]

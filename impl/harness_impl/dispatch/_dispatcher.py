@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from harness_impl.dispatch._decisions import admit
+from harness_impl.dispatch._decisions import admit, within_budget
 from harness_impl.dispatch._execution import Execution, Shared, recalled
 from harness_impl.dispatch._keys import Keys
 from harness_impl.dispatch._registry import Registered, prepare
@@ -11,7 +11,7 @@ from harness_impl.dispatch._settings import check_count, check_seconds
 from harness_impl.dispatch._slots import Slots
 from harness_impl.dispatch._values import Call, Envelope, Error, Load, Observer, Tool
 from harness_spec import Json
-from harness_spec.dispatch._admission import Admission, within_budget
+from harness_spec.dispatch._admission import Admission
 from harness_spec.dispatch._keys import KeyState
 from harness_spec.dispatch._values import Kind
 

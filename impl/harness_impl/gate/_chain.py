@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
+from harness_impl._hot import hot
 from harness_impl.gate._gates import Budget, Gate, PerToolBudget, Recency, Regex, Whitelist
 from harness_impl.gate._ledger import Bookkeeper, Ledger
 from harness_impl.gate._limits import texts, whole
@@ -29,6 +30,8 @@ _BUILT_IN = (Whitelist, Regex, Recency, Budget, PerToolBudget)
 # Both have a handful of distinct arguments, and are on every call's path.
 _consults_next = cache(consults_next)
 _may_precede = cache(may_precede)
+
+_allowance = hot(allowance)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +121,7 @@ class GateChain:
         if not isinstance(output, str):
             raise TypeError(f"the output must be a string, not {type(output).__name__}")
         budget = None if failed or self._budget is None else self._budget.tokens
-        limit = allowance(self._cap, self._ledger.tokens, budget)
+        limit = _allowance(self._cap, self._ledger.tokens, budget)
         tokens = output_tokens = self._count(output)
         if tokens > limit:
             output = cut(output, limit, self._count)

@@ -7,10 +7,13 @@ from typing import Protocol
 
 import re2
 
+from harness_impl._hot import hot
 from harness_impl.gate._ledger import Ledger
 from harness_impl.gate._limits import texts, whole
 from harness_spec.gate import BuiltIn, Call, is_spent, is_stale
 from harness_spec.gate._values import strings_in
+
+_is_spent, _is_stale = hot(is_spent), hot(is_stale)
 
 
 class Gate(Protocol):
@@ -68,7 +71,7 @@ class Recency:
         self.refreshers = frozenset(texts("the refreshers", refreshers))
 
     def check(self, call: Call, ledger: Ledger) -> str | None:
-        if not is_stale(call.turn, ledger.totals, self.window, call.tool in self.refreshers):
+        if not _is_stale(call.turn, ledger.totals, self.window, call.tool in self.refreshers):
             return None
         advice = f"; call {' or '.join(sorted(self.refreshers))} first" if self.refreshers else ""
         return (
@@ -86,7 +89,7 @@ class Budget:
         self.tokens = whole("the token budget", tokens)
 
     def check(self, call: Call, ledger: Ledger) -> str | None:
-        if not is_spent(ledger.tokens, self.tokens):
+        if not _is_spent(ledger.tokens, self.tokens):
             return None
         return f"the token budget of {self.tokens} is spent"
 
@@ -102,7 +105,7 @@ class PerToolBudget:
 
     def check(self, call: Call, ledger: Ledger) -> str | None:
         share = self.shares.get(call.tool)
-        if share is None or not is_spent(ledger.tokens_of(call.tool), share):
+        if share is None or not _is_spent(ledger.tokens_of(call.tool), share):
             return None
         return f"the tool {call.tool!r} has used its share of {share} tokens"
 

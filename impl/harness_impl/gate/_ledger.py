@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import overload
 
+from harness_impl._hot import hot
 from harness_spec.gate import Books, Ending, Row, Totals, book
+
+_book = hot(book)
 
 
 class Bookkeeper:
@@ -17,7 +20,7 @@ class Bookkeeper:
 
     def enter(self, ending: Ending, turn: int, tool: str, tokens: int) -> Row | None:
         """Every ending comes through here, and the spec alone says whether it earns a row."""
-        self.books = book(self.books, ending, turn, tokens)
+        self.books = _book(self.books, ending, turn, tokens)
         if self.books.ledger.rows == len(self.rows):
             return None
         row = Row(turn, tool, tokens)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
+from harness_impl._hot import hot
 from harness_impl.loop._copies import (
     copy,
     copy_call,
@@ -31,6 +32,7 @@ Reflect: TypeAlias = Callable[[Sequence[Outcome]], Choice | None]
 
 _leave_executing = cache(_decisions.leave_executing)
 _reflect = cache(_decisions.reflect)
+_forbidding = hot(_decisions.forbidding)
 _logger = logging.getLogger("harness_impl.loop")
 
 
@@ -77,7 +79,7 @@ class Engine:
         return True
 
     def _forbidding(self, work: Work, calls_ahead: int = 0) -> Limit | None:
-        return _decisions.forbidding(work, self.log.used(calls_ahead), self.log.session.budget)
+        return _forbidding(work, self.log.used(calls_ahead), self.log.session.budget)
 
     def _commit(self, draft: Plan) -> None:
         edits: dict[str, Json] = {}
