@@ -13,7 +13,7 @@ from harnesscheck._wire.messages import MAX_LINE, Code, from_line, request, to_l
 
 _MISHAPS: Mapping[int, type[Mishap]] = {Code.LOST: Mishap, Code.STALLED: Stalled}
 _MAX_MESSAGE = 8000
-_LOGS = "standard output is for responses alone, so log to standard error"
+_LOGS = "standard output is for responses alone, each message on one line; log to standard error"
 
 
 class Connection:

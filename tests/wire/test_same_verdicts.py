@@ -1,0 +1,75 @@
+"""The wire changes no verdict."""
+
+from functools import partial
+
+import pytest
+
+from harness_spec import PARTS
+from harnesscheck._pool import Here
+from harnesscheck._reference import target as reference
+from harnesscheck._run import Bench, play
+from harnesscheck._subject import InProcess
+from harnesscheck._verify import Settings, verify
+from harnesscheck._wire.remote import Remote
+from stateful_tests.suite import check, mutants_of, not_holding, violated
+from tests.wire import targets
+from tests.wire.support import ROOT, serving
+
+remote = partial(Remote, timeout=120)
+
+
+@pytest.fixture(scope="module")
+def served_reference():
+    with remote(serving("reference")) as subject:
+        yield subject
+
+
+def check_over_the_wire(subject, part):
+    return verify(Here(subject), "test", Settings((part,), effort="quick")).parts[0]
+
+
+def test_the_handshake_carries_every_part_and_feature(served_reference):
+    assert served_reference.offers == InProcess(reference).offers
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_short_fixed_cases_give_the_same_facts(served_reference, part):
+    here, there = Bench.of(InProcess(reference), part), Bench.of(served_reference, part)
+    cases = [case for case in here.part.cases(here.offer).values() if here.suits(case)]
+    for case in sorted(cases, key=lambda case: len(repr(case)))[:8]:
+        assert list(play(there, case).facts) == list(play(here, case).facts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", PARTS)
+def test_the_reference_gets_the_same_report(served_reference, part):
+    report = check_over_the_wire(served_reference, part)
+    assert not_holding(report) == {}
+    assert report == check(reference, part)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_mutant_gets_the_same_verdicts_and_counterexamples(part, share, monkeypatch):
+    number = int(share * len(mutants_of(part)))
+    mutant = mutants_of(part)[number]
+    monkeypatch.chdir(ROOT)
+    with remote(serving(f"tests.wire.targets:{part}__{number}")) as subject:
+        report = check_over_the_wire(subject, part)
+    here = check(mutant.target, part)
+    assert mutant.rule in violated(report)
+    assert [r.verdict for r in report.rules] == [r.verdict for r in here.rules]
+    assert violated(report)[mutant.rule].scenario == violated(here)[mutant.rule].scenario
+
+
+def test_a_target_on_the_real_clock_says_so_and_is_judged(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    with remote(serving("tests.wire.targets:real_clock")) as subject:
+        assert subject.offers == InProcess(targets.real_clock).offers
+        bench = Bench.of(subject, "task")
+        outcome = play(
+            bench, min(bench.part.cases(bench.offer).values(), key=lambda c: len(c.steps))
+        )
+    assert outcome.exercised
+    assert not outcome.findings

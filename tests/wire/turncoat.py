@@ -1,0 +1,28 @@
+"""`turncoat.py VICE`: serves a faulty gate chain well, and then misbehaves in the task part."""
+
+import sys
+import time
+from dataclasses import replace
+
+from harnesscheck._reference import target as reference
+from harnesscheck._subject import InProcess
+from harnesscheck._wire.server import Server
+
+VICES = {
+    "exits": lambda: sys.exit(7),
+    "stalls": lambda: time.sleep(600),
+    "logs": lambda: print("debug: reading", flush=True),
+}
+
+
+def lax(setup):
+    return reference.gate(replace(setup, allowed=frozenset(setup.tools)))
+
+
+server = Server(InProcess(type(reference)(gate=lax, task=reference.task)))
+for line in sys.stdin.buffer:
+    if b'"part":"task"' in line:
+        print("its last words", file=sys.stderr, flush=True)
+        VICES[sys.argv[1]]()
+    sys.stdout.buffer.write(server.answer(line))
+    sys.stdout.flush()
