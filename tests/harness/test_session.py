@@ -79,6 +79,13 @@ async def test_a_reviewers_edit_is_gated_and_validated(amount, told):
 
 
 @on_virtual_time
+async def test_arguments_that_the_loop_takes_and_the_dispatcher_does_not_are_a_schema_error():
+    session = Session([step(pay(10**4290), Call("pay", '{"amount":'))], gates=[Regex(["x"])])
+    await session.harness.run("pay")
+    assert session.told == ["schema", "schema"]
+
+
+@on_virtual_time
 async def test_a_gate_cannot_alter_the_arguments_that_run():
     meddler = CustomGate("meddler", lambda call, _: call.args.update(amount=9))
     session = Session([step(pay(1))], gates=[ONLY_ONE, meddler])

@@ -10,7 +10,6 @@ from typing import cast
 from harness_impl import dispatch, gate
 from harness_impl._log import LogError, Writer
 from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Error, Kind, Ok, Tool
-from harness_impl.dispatch._copies import copy_json
 from harness_impl.dispatch._decisions import may_have_committed, should_retry
 from harness_impl.dispatch._execution import UNKNOWN
 from harness_impl.gate import ChainOutcome, GateChain, GateDecision
@@ -18,6 +17,7 @@ from harness_impl.gate._tokens import cut
 from harness_impl.harness._output import as_text
 from harness_impl.harness._policy import Policy
 from harness_impl.loop import Call, Loop, Outcome
+from harness_impl.loop._copies import copy
 from harness_spec import Json, JsonObject
 
 # How an attempt's error counts when a restored session asks whether to try again. One that a
@@ -93,7 +93,7 @@ class Calls:
     def _gate(self, call: Call, turn: int) -> _Open:
         # A copy, so that no gate can alter what an earlier one has passed. Arguments that are no
         # object reach the gates too: a gate that trips over them has refused.
-        asked = gate.Call(turn, call.tool, cast(JsonObject, copy_json(call.arguments)))
+        asked = gate.Call(turn, call.tool, cast(JsonObject, copy(call.arguments)))
         progress = self.progress.setdefault(call.id, Progress())
         if progress.decisions is not None:
             return _Open(call, ChainOutcome(asked, progress.decisions), progress)
