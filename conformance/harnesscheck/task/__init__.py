@@ -1,5 +1,5 @@
-"""The task port."""
+"""The task port. Hypothesis strategies for records are in `harnesscheck.task.strategies`."""
 
-from typing import TypeAlias
+from harnesscheck.task._port import Adapter, Reading, Toolkit
 
-Adapter: TypeAlias = object
+__all__ = ["Adapter", "Reading", "Toolkit"]

@@ -47,9 +47,7 @@ def numbered_lines(stream: Readable) -> Iterator[tuple[int, str | Fault]]:
             yield number, _too_long(line)
             while len(line) == MAX_LINE + 2 and line[-1] != text.line_end:
                 line = text.readline(MAX_LINE + 2)
-        elif line[0] == "{":
-            yield number, line
-        elif (line := line.lstrip("\ufeff")).strip():  # joined files have a mark at each seam
+        elif line[0] == "{" or (line := line.lstrip("\ufeff")).strip():  # a mark, even mid-file
             yield number, line
         else:
             continue

@@ -57,7 +57,7 @@ def parse(line: str, decoder: json.JSONDecoder = _STRICT) -> JsonObject | Fault:
     except json.JSONDecodeError as error:
         return _malformed(line, error.pos, error.msg)
     except RecursionError:
-        return _TOO_DEEP
+        return TOO_DEEP
     except ValueError:  # Python's own limit on the digits of an integer
         return unreadable("a number has too many digits", "write it as a string")
     if end < len(text):
@@ -65,7 +65,7 @@ def parse(line: str, decoder: json.JSONDecoder = _STRICT) -> JsonObject | Fault:
     if type(value) is not dict:
         return _no_object(value)
     if end > 2 * MAX_DEPTH and text.count("{") + text.count("[") > MAX_DEPTH and _too_deep(value):
-        return _TOO_DEEP
+        return TOO_DEEP
     return value
 
 
@@ -85,7 +85,7 @@ def undecodable(line: str) -> Fault | None:
     return None
 
 
-_TOO_DEEP = unreadable(f"the JSON is nested more than {MAX_DEPTH} levels deep", "flatten it")
+TOO_DEEP = unreadable(f"the JSON is nested more than {MAX_DEPTH} levels deep", "flatten it")
 
 
 def _too_deep(record: JsonObject) -> bool:

@@ -16,7 +16,7 @@ line, and U+2028 does not. Lines are numbered from 1.
 | `targets` | required | a list of strings, at least one |
 | `metric_name` | required | `exact_match`, `f1`, `bleu_4`, `rouge_l`, `accuracy` or `code_exec` |
 | `post_process` | required | a rule from the table below |
-| `few_shot_examples` | optional | a list of at most 8 objects `{prompt, completion}`, both strings |
+| `few_shot_examples` | optional | at most 8 objects `{prompt, completion}`, both strings |
 | `metadata` | optional | any object |
 
 | category | metrics | targets |
@@ -25,8 +25,8 @@ line, and U+2028 does not. Lines are numbered from 1.
 | `mcq` | `exact_match`, `accuracy` | exactly one, a single letter from A to E |
 | `classification` | `exact_match`, `accuracy`, `f1` | |
 | `summary` | `exact_match`, `f1`, `bleu_4`, `rouge_l` | |
-| `code_exec` | `code_exec` | Python: an expression that must be true, or statements that must not \
-raise |
+| `code_exec` | `code_exec` | Python: an expression that must be true, or statements that must \
+not raise |
 
 A *post-process rule* turns what a model wrote, its *generation*, into the *answer* that is scored.
 
@@ -36,8 +36,8 @@ A *post-process rule* turns what a model wrote, its *generation*, into the *answ
 | `strip_whitespace` | the generation without whitespace at either end |
 | `lower` | the generation in lower case, by Unicode's default mapping, and not stripped |
 | `extract_first_line` | the first line that is not blank, stripped; else the empty string |
-| `extract_letter` | the first capital A to E that touches no Latin letter or digit; else the empty \
-string. `Answer: C is correct` gives `C`, not the `A` of "Answer"; so does `答案是C` |
+| `extract_letter` | the first capital A to E that touches no Latin letter or digit; else the \
+empty string. `Answer: C is correct` gives `C`, not the `A` of "Answer"; so does `答案是C` |
 | `extract_code_block` | the body of the first backtick fence, with any tag or none, its \
 indentation kept. Unclosed: the rest of the text after the fence's line, or what stands before the \
 fence if the rest is blank. No fence: the generation |
@@ -109,14 +109,14 @@ EXTRACT_LETTER = Rule(
     "The first A to E that stands between spaces or punctuation is the answer.",
     why="Taking the `A` of `Answer: C` marks every such reply wrong, or right by accident.",
     fix="Match `(?<![A-Za-z0-9])[A-E](?![A-Za-z0-9])` in the text as written, and take the first.",
-    note="The ends of the text count as spaces. A letter beside an underscore or a character "
-    "outside ASCII is judged under `task.post-process`.",
+    note="The ends of the text count as spaces. A letter beside an underscore, a symbol such as "
+    "`+` or a character outside ASCII is judged under `task.post-process`.",
 )
 FIELD_VALUES = Rule(
     "task.field-values",
     SHOULD,
     'Every other constraint on a record is enforced (`"A\\n"` is no letter), and nothing more.',
-    why="A target that no answer can match lowers the score unseen; a needless refusal loses tasks.",
+    why="A target that no answer can match lowers the score unseen; a false refusal loses tasks.",
     fix="Validate against the published JSON Schema. Beware that `$` may match before a line feed.",
     note="Left free: an empty id, a blank target, an example with a blank or an extra field, null "
     "for an optional field, and whether a `code_exec` target must compile.",
@@ -128,7 +128,7 @@ UNIQUE_IDS = Rule(
     why="Generations are matched by id, so one of the two tasks is scored on the other's answer.",
     fix="Keep the ids that this file has used so far, and report a line that repeats one.",
     note="At most one of the records is accepted; which one is free. Ids that differ in case are "
-    "different ids.",
+    "different ids. Whether an id may come again in another file is free.",
 )
 BAD_LINE_ISOLATED = Rule(
     "task.bad-line-isolated",
@@ -169,7 +169,7 @@ RENDER_LAYOUT = Rule(
     SHOULD,
     "The rendered prompt is laid out exactly as defined, with nothing added.",
     why="A preamble, another separator or a trailing space changes what the model answers.",
-    fix="Join each example's two parts with a space, and the examples and prompt with a blank line.",
+    fix="Join each example's two parts with a space, then all the pieces with a blank line.",
 )
 
 RULES = rules_in(globals())

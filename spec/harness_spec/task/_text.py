@@ -8,7 +8,7 @@ from harness_spec._contracts import ensure, implies
 from harness_spec.task._values import LETTERS, PostProcess, Task
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
-_CANDIDATE = re.compile(r"(?<![A-Za-z0-9])[A-E](?![A-Za-z0-9])")
+CANDIDATE = re.compile(r"(?<![A-Za-z0-9])[A-E](?![A-Za-z0-9])")
 # A fence opens at the start of a line with any tag, or after prose with a tag of one word.
 _OPENING = re.compile(
     r"\A(?P<indent>[ \t]*+)(?P<run>`{3,}+)[^`]*+\Z|(?<!`)(?P<late>`{3,}+)[\w+#.-]*+\s*+\Z"
@@ -37,7 +37,7 @@ def post_process(rule: str, generation: str) -> str:
 
 def standalone_letters(text: str) -> Iterator[re.Match[str]]:
     """Each capital A to E that touches no Latin letter or digit."""
-    for match in _CANDIDATE.finditer(text):
+    for match in CANDIDATE.finditer(text):
         before, after = match.start() - 1, text[match.end() : match.end() + 1]
         while before >= 0 and unicodedata.combining(text[before]):  # an accent is its letter's
             before -= 1

@@ -1,0 +1,82 @@
+"""The task part, as the pipeline sees it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from harness_spec.task import PostProcess
+from harness_spec.task._judge import judge, judge_rerun
+from harness_spec.task._rules import VALID_ACCEPTED
+from harness_spec.task._trace import Fact, Process, Raised, Read, Render, Setup, Step
+from harnesscheck._errors import AdapterError
+from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.task._cases import CASES
+from harnesscheck.task._guide import TaskGuide
+from harnesscheck.task._samples import PIECES, line, record
+from harnesscheck.task._simpler import simpler
+from harnesscheck.task._story import narrate
+from harnesscheck.task._world import TaskWorld
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+_PLANS: Mapping[Effort, Plan] = {
+    "quick": Plan(depth=1, walks=120, examples=0, moves=8),
+    "normal": Plan(depth=2, walks=1000, examples=100, moves=10),
+    "deep": Plan(depth=4, walks=20_000, examples=2000, moves=12),
+}
+# Nothing here depends on time, but the real clock waits a while after every step.
+_REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=0, moves=8)
+
+
+def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
+    """A function that raises on the plainest input is miswired, and would seem to reject all."""
+    steps = (Read((line(record()),)), Render(record()), Process(PostProcess.NONE, "x"))
+    facts = play(Scenario(Setup(), steps))
+    if not facts:
+        raise AdapterError("the Toolkit has none of read, render and post_process")
+    names = {Read: "read", Render: "render", Process: "post_process"}
+    for fact in facts:
+        if isinstance(fact, Raised):
+            function = names[type(fact.step)]
+            raise AdapterError(f"{function} raised on the plainest valid input: {fact.error}")
+
+
+@cache
+def _drawn_steps() -> "SearchStrategy[Step]":
+    from hypothesis import strategies as st
+
+    from harnesscheck.task.strategies import records_with_one_fault, valid_records
+
+    def generations(rule: PostProcess) -> "SearchStrategy[Step]":
+        pieces = st.sampled_from(PIECES[rule]) | st.characters(min_codepoint=32, max_codepoint=126)
+        return st.lists(pieces, max_size=12).map(lambda parts: Process(rule, "".join(parts)))
+
+    records = valid_records() | records_with_one_fault().map(lambda pair: pair[0])
+    return st.one_of(
+        records.map(lambda one: Read((line(one),))),
+        valid_records().map(Render),
+        st.sampled_from(PostProcess).flatmap(generations),
+    )
+
+
+PART: Part[Setup, Step, Fact] = Part(
+    name="task",
+    setup_shape=Setup,
+    step_shape=Step,
+    fact_shape=Fact,
+    world=TaskWorld,
+    judge=judge,
+    judge_rerun=judge_rerun,
+    liveness=VALID_ACCEPTED,
+    control=_control,
+    needs=lambda scenario: frozenset(),
+    cases=lambda offer: CASES,
+    setups=lambda offer: [Setup()],
+    pick_setup=lambda offer, pick: Setup(),
+    guide=TaskGuide,
+    strategy=lambda setup, offer: _drawn_steps(),
+    plan=lambda effort, offer: _REAL_CLOCK_PLAN if offer.real_clock else _PLANS[effort],
+    simpler=simpler,
+    narrate=narrate,
+)

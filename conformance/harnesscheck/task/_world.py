@@ -1,0 +1,101 @@
+"""Hands each step to the target's function for it, and records the answer."""
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from harness_spec import JsonObject
+from harness_spec.task import Task
+from harness_spec.task._trace import (
+    Fact,
+    Process,
+    Processed,
+    Raised,
+    Read,
+    Render,
+    Rendered,
+    Setup,
+    Step,
+    WasRead,
+    bytes_of,
+)
+from harnesscheck._errors import AdapterError, Mishap
+from harnesscheck._stage import Stage, open_stage
+from harnesscheck.task._port import Adapter, Reading, Toolkit
+
+if TYPE_CHECKING:
+    from harnesscheck._target import Target
+
+
+class TaskWorld:
+    def __init__(self, target: "Target", setup: Setup, seed: int) -> None:
+        self._stage: Stage[Fact] = open_stage(target.clock, seed)
+        toolkit: object = self._stage.build(cast(Adapter, target.task))
+        if not isinstance(toolkit, Toolkit):
+            self.close()
+            raise AdapterError(f"a task adapter returns a Toolkit, not {toolkit!r:.60}")
+        self._toolkit = toolkit
+
+    def step(self, step: Step) -> Sequence[Fact]:
+        call = self._call_for(step)
+        if call is None:
+            return []
+        try:
+            result = self._stage.call(call)
+        except (Mishap, AdapterError):
+            raise
+        except Exception as error:
+            return [Raised(step, f"{type(error).__name__}: {str(error)[:200]}")]
+        match step:
+            case Read(lines):
+                return [WasRead(lines, *_as_json(result))]
+            case Render(record):
+                return [Rendered(record, _text("render", result))]
+            case Process(rule, generation):
+                return [Processed(rule, generation, _text("post_process", result))]
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def _call_for(self, step: Step) -> "partial[object] | None":
+        toolkit = self._toolkit
+        match step:
+            case Read(lines) if toolkit.read:
+                return partial(toolkit.read, b"".join(bytes_of(line) + b"\n" for line in lines))
+            case Render(record) if toolkit.render:
+                return partial(toolkit.render, cast(Task, copy.deepcopy(record)))
+            case Process(rule, generation) if toolkit.post_process:
+                return partial(toolkit.post_process, rule.value, generation)
+        return None
+
+
+def _text(function: str, result: object) -> str:
+    if not isinstance(result, str):
+        raise AdapterError(f"{function} must return a string, not {result!r:.60}")
+    return str(result)
+
+
+def _as_json(reading: object) -> tuple[tuple[JsonObject, ...], tuple[int, ...]]:
+    if not isinstance(reading, Reading):
+        raise AdapterError(f"read must return a Reading, not {reading!r:.60}")
+    try:
+        numbers = sorted(set(reading.bad_lines))
+        # A target that accepts NaN must be able to say so, and a fact must stay strict JSON.
+        text = json.dumps(list(reading.accepted), default=_mapping)
+        records = json.loads(text, parse_constant=str)
+    except RecursionError:
+        raise Mishap("an accepted record is nested too deep to be recorded") from None
+    except (TypeError, ValueError) as error:
+        raise AdapterError(f"a Reading holds JSON values and line numbers: {error}") from None
+    if not all(type(number) is int for number in numbers):
+        raise AdapterError(f"bad_lines must hold line numbers, not {numbers!r:.60}")
+    # A line that is no object may have been accepted as it is.
+    return tuple(r if isinstance(r, dict) else {"": r} for r in records), tuple(numbers)
+
+
+def _mapping(value: object) -> dict[object, object]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"got {value!r:.60}")
+    return dict(value)
