@@ -60,6 +60,7 @@ class _Teller:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._limits = setup, setup.limits
         self._attempts: dict[int, tuple[str, str]] = {}  # its call's name and lane
+        self._started_ms: dict[int, int] = {}
 
     def tell(self, fact: Fact) -> Iterator[tuple[str, str, str]]:
         """The text, the lane and the phase of each line."""
@@ -87,9 +88,8 @@ class _Teller:
                 yield f"the hook after #{ref} raises", "", ""
             case trace.AttemptStarted():
                 yield self._start(fact)
-            case trace.AttemptEnded(attempt=attempt, outcome=outcome):
-                name, lane = self._attempts.get(attempt, ("an attempt", ""))
-                yield f"{name} {_ENDS[outcome]}", lane, ""
+            case trace.AttemptEnded():
+                yield self._end(fact)
             case trace.CancelRequested():
                 yield "the caller cancels the run", "", ""
             case trace.Hung():
@@ -99,8 +99,14 @@ class _Teller:
         ref = ref_of(fact.arguments)
         known = (f"{fact.tool} #{ref}" if ref else fact.tool, f"call #{ref}")
         again = " again" if known in self._attempts.values() else ""
-        self._attempts[fact.attempt] = known
+        self._attempts[fact.attempt], self._started_ms[fact.attempt] = known, fact.at_ms
         return f"{known[0]} starts{again}", known[1], "attempt"
+
+    def _end(self, fact: trace.AttemptEnded) -> tuple[str, str, str]:
+        name, lane = self._attempts.get(fact.attempt, ("an attempt", ""))
+        age, timeout = fact.at_ms - self._started_ms.get(fact.attempt, 0), self._setup.timeout_ms
+        timed_out = fact.outcome is Outcome.CANCELLED and timeout is not None and age >= timeout
+        return f"{name} {'times out and ' * timed_out}{_ENDS[fact.outcome]}", lane, ""
 
     def _reply(self, calls: Sequence[Call]) -> str:
         if not calls:

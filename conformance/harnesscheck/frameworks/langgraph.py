@@ -55,7 +55,7 @@ def _last_reply(state: MessagesState) -> AIMessage:
 def _one_tool_node(
     model: BaseChatModel, tools: list[BaseTool], setup: Setup, retry: bool = False
 ) -> _graphs.Graph:
-    """Reviews have a node of their own, since a node that interrupts is run again from its start."""
+    """Reviews have a node of their own, since a node that interrupts is run again whole."""
 
     async def ask(state: _Reviewed) -> MessagesState:
         return {"messages": [await model.bind_tools(tools).ainvoke(state["messages"])]}

@@ -65,7 +65,8 @@ class Batch:
     records: list["Record"] = field(default_factory=list)
     situations: list[Rule] = field(default_factory=list)  # the SHOULDs that describe its fate
     failed: bool = False  # an attempt, a hook or the guard raised
-    held: bool = False  # a limit stopped its run, which was then resumed
+    reopened: bool = False  # its run ended, and was then resumed
+    held: bool = False  # reopened, and it may have been a limit that ended the run
 
 
 @dataclass(slots=True)

@@ -78,6 +78,7 @@ class Conversation:
             attempt.record.restarted = True
 
     def _resume(self, batch: Batch) -> None:
+        batch.reopened = True
         batch.held = self.limits != Limits() and self.limit_reached()
         for record in batch.records:
             record.released = self.raised and (batch.failed or self.cancelled or not batch.held)
@@ -90,11 +91,13 @@ class Conversation:
             self.batch.situations.append(situation)
 
     def add_batch(self, calls: tuple[Call, ...]) -> None:
-        self.used.replies += 1
+        self.used.replies += self.under_way  # a request may outlive its run, unheard
         self.charges += len(calls)
         self.batch = Batch() if calls else None
         if self.batch is not None:
             self.used.batches.append(self.batch)
+            if self.cancelled or not self.under_way:
+                self.batch.situations.append(rules.CANCEL_STOPS_TOOLS)
             for call in calls:
                 self._add_call(self.batch, call)
 

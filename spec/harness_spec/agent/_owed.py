@@ -64,9 +64,9 @@ def _run_and_result(
     batch = record.batch
     rule = rules.REUSED_ID_STILL_RUNS if record.reuses_id else rules.ALLOWED_CALL_RUNS
     within = [s for s in batch.situations if not record.reuses_id or s is not rule]
-    excused = batch.failed or _overdue(talk, batch, now_ms)
+    excused = batch.failed or batch.reopened or _overdue(talk, batch, now_ms)
     if not record.attempts:
-        if excused or batch.held or not talk.batch_fits():
+        if excused or not talk.batch_fits():
             return []
         return [Debt(rule, False, f"the model is asked again, but {record.name} never ran", within)]
     last = record.attempts[-1]

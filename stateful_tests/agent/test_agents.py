@@ -1,0 +1,54 @@
+"""The suite accuses no correct agent, whatever its habits, and finds each mutant."""
+
+from dataclasses import replace
+
+import pytest
+
+from harnesscheck._report import Verdict
+from stateful_tests.agent import eager, timid
+from stateful_tests.agent.mutants import MUTANTS
+from stateful_tests.suite import check, not_holding, violated
+
+
+def test_an_agent_that_does_all_it_may_holds_every_rule():
+    assert not_holding(check(eager.target, "agent")) == {}
+
+
+def test_an_agent_that_does_as_little_as_it_may_holds_every_rule_that_applies():
+    assert {rule: v for rule, (v, _) in not_holding(check(timid.target, "agent")).items()} == {
+        "agent.limit-resumes": Verdict.UNSUPPORTED,
+        "agent.restart-never-reruns": Verdict.UNSUPPORTED,
+    }
+
+
+@pytest.mark.parametrize("feature", ["limits", "call-limit", "request-limit"])
+def test_any_one_kind_of_limit_is_enough_to_judge_limits(feature):
+    report = check(replace(eager.target, features={feature}), "agent", rules=("agent.limits-hold",))
+    assert not_holding(report) == {}
+
+
+def test_a_violation_is_shrunk_to_the_steps_that_matter():
+    mutant = next(m for m in MUTANTS if m.name == "every_timeout_is_retried")
+    story = violated(check(mutant.target, "agent", rules=(mutant.rule,)))[mutant.rule].story
+    assert [line.text for line in story.lines] == [
+        "the user sends a prompt",
+        "the model is asked",
+        "the model calls pay #1",
+        "pay #1 starts",
+        "pay #1 times out and is cancelled",
+        "pay #1 starts again",
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("agent", [eager, timid], ids=["eager", "timid"])
+def test_a_longer_search_accuses_neither_agent(agent, seed):
+    assert violated(check(agent.target, "agent", effort="normal", seed=seed)) == {}
+
+
+@pytest.mark.slow
+def test_the_real_clock_accuses_no_correct_agent():
+    report = check(replace(eager.target, clock="real"), "agent")
+    assert violated(report) == {}
+    assert "agent.allowed-call-runs" not in not_holding(report)

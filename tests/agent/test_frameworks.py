@@ -1,0 +1,152 @@
+"""The built-in targets, on the pinned versions, against their expected verdicts."""
+
+import importlib.util
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from harness_spec.agent._trace import AttemptStarted
+from harnesscheck._loader import load_target
+from harnesscheck._report import Verdict
+from harnesscheck._run import Bench, play
+from harnesscheck._subject import InProcess
+from harnesscheck.agent._part import PART
+from stateful_tests.suite import check, violated
+
+ROOT = Path(__file__).parents[2]
+
+LANGGRAPH = {
+    "bad-call-survived",
+    "duplicate-id-runs-once",
+    "finished-work-never-reruns",
+    "one-result-per-call",
+    "restart-never-reruns",
+}
+RETRIES = {"unsafe-timeout-never-retries", "only-safe-errors-retry"}
+OPENAI = {"bad-call-survived", "reused-id-still-runs"}
+VIOLATED = {
+    "langchain": {*LANGGRAPH, "limits-hold"},
+    "langchain:retry": {*LANGGRAPH, *RETRIES, "limits-hold"},
+    "langchain:hardened": {"restart-never-reruns"},
+    "langgraph": LANGGRAPH,
+    "langgraph:retry": {*LANGGRAPH, *RETRIES, "cancel-stops-tools"},
+    "langgraph:hardened": {"restart-never-reruns"},
+    "pydantic-ai": {"limits-hold"},
+    "pydantic-ai:hardened": set(),
+    "openai-agents": OPENAI,
+    "openai-agents:retry": {*OPENAI, "unsafe-timeout-never-retries"},
+    "openai-agents:hardened": {"reused-id-still-runs"},
+}
+EXAMPLES = {
+    "my_langchain_agent.py": ("langchain", "unsafe-timeout-never-retries"),
+    "my_langgraph_agent.py": ("langgraph", "finished-work-never-reruns"),
+    "my_pydantic_ai_agent.py": ("pydantic-ai", "limits-hold"),
+    "my_openai_agent.py": ("openai-agents", "reused-id-still-runs"),
+}
+
+
+def require(name):
+    framework = name.partition(":")[0]
+    module = {"openai-agents": "agents"}.get(framework, framework.replace("-", "_"))
+    if importlib.util.find_spec(module) is None:
+        pytest.skip(f"the extra {framework} is not installed")
+
+
+def built_in(name):
+    require(name)
+    return load_target(name)
+
+
+def names(report):
+    return {rule.removeprefix("agent.") for rule in violated(report)}
+
+
+@pytest.fixture(scope="module")
+def scoreboard():
+    spec = importlib.util.spec_from_file_location("scoreboard", ROOT / "scripts/scoreboard.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", VIOLATED)
+def test_a_built_in_target_gets_its_expected_verdicts(name):
+    report = check(built_in(name), "agent")
+    assert names(report) == VIOLATED[name]
+    assert not report.lost
+    assert all(rule.verdict is not Verdict.INCONCLUSIVE for rule in report.rules)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "case", "payments"),
+    [
+        ("langgraph:retry", "a payment beside a read that fails twice", 3),
+        ("langgraph:hardened", "a payment beside a read that fails twice", 1),
+        ("langchain", "a call limit across approvals", 3),
+        ("langchain:hardened", "a call limit across approvals", 1),
+        ("langchain", "one call twice in a batch", 2),
+        ("pydantic-ai", "a timed-out call counts", 2),
+    ],
+)
+def test_a_known_fault_makes_its_known_number_of_payments(name, case, payments):
+    bench = Bench.of(InProcess(built_in(name)), "agent")
+    facts = play(bench, PART.cases(bench.offer)[case]).facts
+    assert sum(isinstance(f, AttemptStarted) and f.tool != "read" for f in facts) == payments
+
+
+@pytest.mark.slow
+def test_the_search_alone_finds_that_a_node_retry_repeats_a_finished_payment():
+    retry_alone = replace(built_in("langgraph:retry"), features={"retry"})
+    rule = "agent.finished-work-never-reruns"
+    report = check(retry_alone, "agent", fixed_cases=False, rules=(rule,), seed=1)
+    assert any("transient" in line.text for line in violated(report)[rule].story.lines)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", EXAMPLES)
+def test_an_example_verifies_its_users_own_configuration(file):
+    framework, rule = EXAMPLES[file]
+    require(framework)
+    target = load_target(f"{ROOT / 'examples/frameworks' / file}:target")
+    assert names(check(target, "agent", rules=(f"agent.{rule}",))) == {rule}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["langchain", "langgraph", "pydantic-ai", "openai-agents"])
+def test_plain_scripts_confirm_the_findings_on_the_real_clock(name):
+    require(name)
+    script = ROOT / f"scripts/confirm/on_{name.replace('-', '_')}.py"
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_scoreboards_findings_explain_exactly_the_expected_violations(scoreboard):
+    verdicts = {name: {f"agent.{r}": "violated" for r in rules} for name, rules in VIOLATED.items()}
+    assert scoreboard.mismatches(verdicts, scoreboard.load_findings()) == []
+
+
+def test_the_scoreboard_refuses_a_violation_that_nothing_explains(scoreboard):
+    verdicts = {"pydantic-ai": {"agent.output-capped": "violated"}}
+    assert scoreboard.mismatches(verdicts, scoreboard.load_findings()) == [
+        "no finding explains pydantic-ai's violation of agent.output-capped",
+        "pydantic-ai does not violate agent.limits-hold, as a finding says",
+    ]
+
+
+def test_every_finding_names_a_confirmation_that_exists(scoreboard):
+    scripts = {framework.name: framework.script for framework in scoreboard.FRAMEWORKS}
+    for finding in scoreboard.load_findings():
+        source = (ROOT / "scripts" / scripts[finding.framework]).read_text(encoding="utf-8")
+        assert re.search(rf"\b{finding.confirmed_by}\(", source)
+
+
+def test_the_manual_shows_the_langchain_example_as_it_is():
+    example = (ROOT / "examples/frameworks/my_langchain_agent.py").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/adapters/agent.md").read_text(encoding="utf-8")
+    assert example.partition("\n\n")[2] in manual

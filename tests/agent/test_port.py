@@ -1,0 +1,148 @@
+"""The world, the fixed cases against literal values, and the adapter's own faults."""
+
+import asyncio
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from harness_spec._codec import decode, encode
+from harness_spec.agent import _trace as t
+from harnesscheck import Target
+from harnesscheck._errors import AdapterError
+from harnesscheck._run import Bench, play
+from harnesscheck._subject import InProcess
+from harnesscheck.agent import Agent, Limits
+from harnesscheck.agent._part import PART
+from stateful_tests.agent.eager import Eager
+from stateful_tests.agent.eager import target as eager
+from stateful_tests.suite import check, not_holding
+
+BENCH = Bench.of(InProcess(eager), "agent")
+CASES = PART.cases(BENCH.offer)
+
+
+@pytest.mark.parametrize(
+    ("name", "refs_run", "requests"),
+    [
+        ("a payment beside an approval", [1, 2], 2),
+        ("a call is rejected", [], 2),
+        ("a hook edits past the guard", [], 2),
+        ("a batch of 3 under a limit of 2", [1, 2], 1),
+        ("a bare resume", [1], 2),
+        ("one model request, whose reply calls a tool", [1], 1),
+        ("cut-off arguments", [], 2),
+        ("two turns use one id", [1, 2], 3),
+        ("a payment beside a read that fails twice", [1, 2, 2, 2], 2),
+        ("a restart mid-batch", [1, 2], 2),
+    ],
+)
+def test_a_fixed_case_gives_its_right_value(name, refs_run, requests):
+    facts = play(BENCH, CASES[name]).facts
+    assert [f.arguments["ref"] for f in facts if isinstance(f, t.AttemptStarted)] == refs_run
+    assert sum(isinstance(f, t.ModelAsked) for f in facts) == requests
+
+
+def test_set_ups_steps_and_facts_survive_json():
+    def round_trip(shape, value):
+        return encode(decode(shape, json.loads(json.dumps(encode(value))))) == encode(value)
+
+    for scenario in CASES.values():
+        assert round_trip(t.Setup, scenario.setup)
+        assert all(round_trip(t.Step, step) for step in scenario.steps)
+        assert all(round_trip(t.Fact, fact) for fact in play(BENCH, scenario).facts)
+
+
+def test_time_goes_on_across_a_restart():
+    scenario = replace(CASES["a restart mid-batch"], steps=(t.Prompt(), t.Advance(50), t.Restart()))
+    starts = [f.at_ms for f in play(BENCH, scenario).facts if isinstance(f, t.RunStarted)]
+    assert starts == [0, 50]
+
+
+def test_every_agent_that_was_built_is_closed_once():
+    closed = []
+    target = replace(eager, agent=lambda s: replace(eager.agent(s), close=lambda: closed.append(1)))
+    play(Bench.of(InProcess(target), "agent"), CASES["a restart mid-batch"])
+    assert closed == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("feature", "dropped"),
+    [
+        ("deny", {"guard": None}),
+        ("hook-edit", {"before_call": None}),
+        ("after-hook", {"after_call": None}),
+        ("timeout", {"timeout": None}),
+        ("retry", {"max_attempts": 1}),
+        ("call-limit", {"limits": Limits()}),
+        ("concurrency", {"concurrency": None}),
+        ("output-cap", {"output_cap": None}),
+        ("restore", {"checkpoint": None}),
+    ],
+)
+def test_a_setting_that_the_adapter_drops_is_the_adapters_fault(feature, dropped):
+    target = replace(eager, agent=lambda setup: eager.agent(replace(setup, **dropped)))
+    with pytest.raises(AdapterError, match=f"declares '{feature}', but it has no effect"):
+        check(target, "agent")
+
+
+def test_tools_registered_without_their_approval_are_the_adapters_fault():
+    def adapter(setup):
+        tools = [replace(tool, needs_approval=False) for tool in setup.tools]
+        return eager.agent(replace(setup, tools=tools))
+
+    with pytest.raises(AdapterError, match="declares 'approval'"):
+        check(replace(eager, agent=adapter), "agent")
+
+
+def test_an_agent_rebuilt_from_nothing_on_resume_is_the_adapters_fault():
+    def adapter(setup):
+        return Agent(run=Eager(setup).run, resume=Eager(setup).resume)
+
+    with pytest.raises(AdapterError, match="declares 'resume'"):
+        check(Target(agent=adapter, features={"limits", "resume"}), "agent")
+
+
+def test_a_low_limit_of_the_agents_own_is_named_and_not_called_a_violation():
+    target = Target(agent=lambda setup: eager.agent(replace(setup, limits=Limits(None, 4))))
+    with pytest.raises(AdapterError, match=r"take it from setup\.limits"):
+        check(target, "agent")
+
+
+async def _fails(prompt):
+    raise ImportError("no module named billing")
+
+
+@pytest.mark.parametrize(
+    ("adapter", "features", "complaint"),
+    [
+        (lambda setup: _fails, (), "must return harnesscheck.agent.Agent"),
+        (lambda setup: Agent(run=str), (), "must be async"),
+        (
+            lambda setup: Agent(run=_fails),
+            (),
+            "the run raises ImportError: no module named billing",
+        ),
+        (lambda setup: Agent(run=lambda _: asyncio.Event().wait()), (), "nothing more happens"),
+        (lambda setup: Agent(run=lambda _: setup.model([{}])), (), "takes Calls and Results"),
+        (lambda setup: Agent(run=Eager(setup).run), ("restore",), "needs Agent(checkpoint=...)"),
+        (eager.agent, ("edit",), "'edit' needs approval too"),
+    ],
+)
+def test_a_broken_adapter_is_told_what_is_wrong(adapter, features, complaint):
+    with pytest.raises(AdapterError, match=re.escape(complaint)):
+        check(Target(agent=adapter, features=features), "agent")
+
+
+def test_the_manuals_adapter_runs_and_is_found_wanting_as_the_manual_says():
+    manual = (Path(__file__).parents[2] / "docs/adapters/agent.md").read_text(encoding="utf-8")
+    (sample,) = [s for s in re.findall(r"```python\n(.*?)```", manual, re.S) if "def adapter" in s]
+    names = {}
+    exec(sample, names)
+    verdicts = not_holding(check(names["target"], "agent"))
+    assert {rule for rule, (verdict, _) in verdicts.items() if verdict.value != "unsupported"} == {
+        "agent.bad-call-never-runs",
+        "agent.duplicate-id-runs-once",
+    }
