@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import ClassVar, TypeVar, cast
+from typing import TypeVar
 from unittest import mock
 
 import hypothesis
@@ -14,40 +14,41 @@ from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from harnesscheck._errors import Mishap
-from harnesscheck._part import Offer, Scenario
+from harnesscheck._part import Offer, Scenario, SomePart
 from harnesscheck._run import Bench, Outcome, Run
 from harnesscheck._search import Searcher
 
 _T = TypeVar("_T")
-_M = TypeVar("_M", bound="PartMachine")
 
 
 class PartMachine(RuleBasedStateMachine):
     """Hypothesis chooses; the driver runs. The trace is judged once the world is drained."""
 
-    bench: ClassVar[Bench]
-
-    def __init__(self) -> None:
+    def __init__(self, bench: Bench) -> None:
         super().__init__()
+        self._bench = bench
         self._run: Run | None = None
 
-    def judged(self, outcome: Outcome) -> None:
+    def _judged(self, outcome: Outcome) -> None:
         raise NotImplementedError
 
-    def lost(self, scenario: Scenario[object, object], mishap: Mishap) -> None:
-        raise mishap
+    def _lost(self, scenario: Scenario[object, object], mishap: Mishap) -> None:
+        raise NotImplementedError
+
+    def _chosen(self, suggested: object) -> object:
+        return suggested
 
     @initialize(data=st.data())
     def set_up(self, data: st.DataObject) -> None:
-        setup = self.bench.part.pick_setup(self.bench.offer, partial(_pick, data))
+        setup = self._chosen(self._bench.part.pick_setup(self._bench.offer, partial(_pick, data)))
         try:
-            self._run = Run(self.bench, setup)
+            self._run = Run(self._bench, setup)
         except Mishap as mishap:
-            self.lost(Scenario(setup, ()), mishap)
+            self._lost(Scenario(setup, ()), mishap)
 
     def teardown(self) -> None:
         try:
-            self._act(lambda run: self.judged(run.finish()))
+            self._act(lambda run: self._judged(run.finish()))
         finally:
             if self._run is not None:
                 self._run.close()
@@ -61,27 +62,29 @@ class PartMachine(RuleBasedStateMachine):
         except Mishap as mishap:
             self._run = None
             run.close()
-            self.lost(Scenario(run.setup, tuple(run.steps)), mishap)
+            self._lost(Scenario(run.setup, tuple(run.steps)), mishap)
 
 
-def with_rules(base: type[_M], bench: Bench) -> type[_M]:
-    """A subclass of `base` that drives `bench`."""
-    actions = {name: partial(_take_move, name) for name in bench.part.guide.moves()}
-    if bench.part.strategy is not None:
-        actions["drawn"] = partial(_take_drawn, bench.part.strategy)
-    rules = {name: _as_rule(name, action) for name, action in actions.items()}
-    name = f"{bench.part.name.title()}Machine"
-    return cast(type[_M], type(name, (base,), {"bench": bench, **rules}))
+def add_rules(machine: type[PartMachine], part: SomePart) -> None:
+    actions = {name: partial(_take_move, name) for name in part.guide.moves()}
+    if part.strategy is not None:
+        actions["drawn"] = partial(_take_drawn, part.strategy)
+    for name, action in actions.items():
+        # The prefix keeps the moves clear of Hypothesis's own names, and of a subclass's.
+        setattr(machine, f"move_{name}", _as_rule(f"move_{name}", action))
 
 
 def explore(searcher: Searcher, seed: int, examples: int, moves: int) -> None:
     """Tally every run and fail none, so that one violated rule cannot hide the others."""
 
     class Tallying(PartMachine):
-        def judged(self, outcome: Outcome) -> None:
+        def __init__(self) -> None:
+            super().__init__(searcher.bench)
+
+        def _judged(self, outcome: Outcome) -> None:
             searcher.tally.count(searcher.method, outcome)
 
-        def lost(self, scenario: Scenario[object, object], mishap: Mishap) -> None:
+        def _lost(self, scenario: Scenario[object, object], mishap: Mishap) -> None:
             searcher.lose(scenario, mishap)
             if searcher.tally.cut_short:
                 raise _GiveUp
@@ -96,7 +99,8 @@ def explore(searcher: Searcher, seed: int, examples: int, moves: int) -> None:
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    machine = hypothesis.seed(seed)(with_rules(Tallying, searcher.bench))
+    add_rules(Tallying, searcher.bench.part)
+    machine = hypothesis.seed(seed)(Tallying)
     try:
         with _no_local_constants():
             run_state_machine_as_test(machine, settings=settings)

@@ -1,23 +1,27 @@
 """Where jobs run: in watched worker processes, or here."""
 
+import math
 import threading
+import time
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypeVar, cast
 
 from harnesscheck._errors import AdapterError
 from harnesscheck._part import Offer
 from harnesscheck._run import Bench
+from harnesscheck._search import MAX_LOST, Unit
 from harnesscheck._subject import Subject
 from harnesscheck._tally import Lost
-from harnesscheck._watchdog import Died, Worker
+from harnesscheck._watchdog import OUT_OF_TIME, Died, Patience, Worker
 from harnesscheck._worker import Job, Order, Source
 
 _R = TypeVar("_R")
 
 STEP_TIMEOUT = 20.0
-_DEATHS_PER_JOB = 2
+_AFTER_A_HANG = 5.0  # seconds for a step, once the same job has hung for a whole step timeout
+_OVERTIME = 1.5  # times a part's time limit: until then, what it has found may still be shrunk
 
 
 class Runner(Protocol):
@@ -46,8 +50,16 @@ class Here:
 class Pool:
     """Up to `size` workers, started as they are needed. Use it as a context manager."""
 
-    def __init__(self, source: Source, size: int = 1, step_timeout: float = STEP_TIMEOUT) -> None:
-        self._source, self._step_timeout = source, step_timeout
+    def __init__(
+        self,
+        source: Source,
+        size: int = 1,
+        step_timeout: float = STEP_TIMEOUT,
+        part_timeout: float = math.inf,
+    ) -> None:
+        self._source = replace(source, step_timeout=step_timeout)
+        self._step_timeout, self._part_timeout = source.watched_for(step_timeout), part_timeout
+        self._began: dict[str, float] = {}  # when each part's search did
         self._threads = ThreadPoolExecutor(size)
         self._lock = threading.Lock()
         self._workers: set[Worker] = set()
@@ -78,30 +90,42 @@ class Pool:
     def _see_through(self, job: Job[_R]) -> _R | Lost:
         """A job that kills its worker starts again in a new one, without the fatal scenario."""
         fatal: list[Lost] = []
-        while len(fatal) < _DEATHS_PER_JOB:
+        patience = Patience(self._step_timeout, self._deadline(job))
+        # After MAX_LOST deaths a search gives up by itself, and hands in what it had found.
+        while len(fatal) <= MAX_LOST:
+            if time.monotonic() > patience.deadline:
+                return Lost(None, OUT_OF_TIME)
             with self._lock:
                 idle = self._idle.pop() if self._idle else None
             worker = idle or self._start()
             try:
-                result = cast(_R, worker.ask(Order(job, tuple(fatal))))
+                result = cast(_R, worker.ask(Order(job, tuple(fatal)), patience))
             except Died as death:
                 self._bury(worker)
                 if death.lost.scenario is None:
                     return Lost(None, _with_output(death))
                 fatal.append(death.lost)
+                if death.hung:
+                    patience = Patience(min(patience.step, _AFTER_A_HANG), patience.deadline)
             else:
                 self._idle.append(worker)
                 return result
         return fatal[0]
 
+    def _deadline(self, job: Job[object]) -> float:
+        now = time.monotonic()
+        if isinstance(job, Unit):
+            return self._began.setdefault(job.part, now) + self._part_timeout
+        return self._began.get(job.part, now) + self._part_timeout * _OVERTIME
+
     def _start(self) -> Worker:
         with self._lock:
             if self._closed:
                 raise RuntimeError("the pool is closed")
-            worker = Worker(self._source, self._step_timeout)
+            worker = Worker(self._source)
             self._workers.add(worker)
         try:
-            self.offers = cast(Mapping[str, Offer], worker.reply())
+            self.offers = cast(Mapping[str, Offer], worker.reply(Patience(self._step_timeout)))
         except Died as death:
             raise AdapterError(f"while it was being loaded, {_with_output(death)}") from None
         return worker

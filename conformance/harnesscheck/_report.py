@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from harness_spec import RULES, Level, Rule
 from harnesscheck._part import Effort, Offer
@@ -18,6 +18,16 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"  # its situation never arose, or a failure would not reproduce
 
 
+class Bearing(Enum):
+    """What a verdict does to the run. The exit status, JUnit and pytest all follow it."""
+
+    PASSES = auto()
+    FAILS = auto()
+    UNDECIDED = auto()  # a MUST without a verdict: neither a pass nor an accusation
+    TOLERATED = auto()  # violated, but known to the baseline, or only a SHOULD
+    SKIPPED = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class RuleReport:
     rule: Rule
@@ -25,6 +35,7 @@ class RuleReport:
     exercised: int = 0
     reason: str = ""
     counterexample: Counterexample | None = None
+    known: str = ""  # the baseline's reason, for a violation that it lets pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,28 +66,47 @@ class Report:
     effort: Effort
     parts: tuple[PartReport, ...]
     interrupted: bool = False
+    baseline_faults: tuple[str, ...] | None = None  # None if the run had no baseline
 
     @property
     def rules(self) -> list[RuleReport]:
         return [report for part in self.parts for report in part.rules]
+
+    @property
+    def offered(self) -> list[PartReport]:
+        return [part for part in self.parts if part.offer is not None]
+
+    @property
+    def judged_anything(self) -> bool:
+        return any(r.verdict in (Verdict.HOLDS, Verdict.VIOLATED) for r in self.rules)
 
 
 def rules_of(part: str, spec: str) -> list[Rule]:
     return [r for r in RULES.values() if r.part == part and _number(r.since) <= _number(spec)]
 
 
+def bearing(result: RuleReport, report: Report, strict: bool) -> Bearing:
+    must = result.rule.level is Level.MUST
+    match result.verdict:
+        case Verdict.HOLDS:
+            return Bearing.PASSES
+        case Verdict.VIOLATED:
+            fails = must or strict or report.baseline_faults is not None
+            return Bearing.FAILS if fails and not result.known else Bearing.TOLERATED
+        case Verdict.INCONCLUSIVE:
+            return Bearing.UNDECIDED if must else Bearing.SKIPPED
+        case Verdict.UNSUPPORTED:
+            offered = any(part.name == result.rule.part for part in report.offered)
+            return Bearing.FAILS if must and strict and offered else Bearing.SKIPPED
+
+
 def exit_status(report: Report, strict: bool) -> int:
     if report.interrupted:
         return 130
-    offered = [rule for part in report.parts if part.offer is not None for rule in part.rules]
-    seen = {(rule.rule.level, rule.verdict) for rule in offered}
-    failing = {(Level.MUST, Verdict.VIOLATED)}
-    if strict:
-        failing |= {(Level.SHOULD, Verdict.VIOLATED), (Level.MUST, Verdict.UNSUPPORTED)}
-    if seen & failing:
+    bearings = {bearing(result, report, strict) for result in report.rules}
+    if Bearing.FAILS in bearings or report.baseline_faults:
         return 1
-    judged = any(verdict in (Verdict.HOLDS, Verdict.VIOLATED) for _, verdict in seen)
-    return 3 if not judged or (Level.MUST, Verdict.INCONCLUSIVE) in seen else 0
+    return 3 if Bearing.UNDECIDED in bearings or not report.judged_anything else 0
 
 
 def _number(version: str) -> tuple[int, ...]:

@@ -3,15 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import cycle
 
 from harness_spec import PARTS, RULES, VERSION, Rule
 from harness_spec._catalogue import VERSIONS
 from harnesscheck._errors import Mishap, UsageError
 from harnesscheck._part import Effort
 from harnesscheck._pool import Runner
+from harnesscheck._replay import Replay
 from harnesscheck._report import PartReport, Report, RuleReport, Verdict, rules_of
 from harnesscheck._run import Bench, play
-from harnesscheck._search import MAX_LOST, Enumeration, Unit, waves
+from harnesscheck._scenario_file import Saved
+from harnesscheck._search import MAX_LOST, Enumeration, Fixed, Unit, waves
 from harnesscheck._shrink import Counterexample, Shrink
 from harnesscheck._subject import load_part
 from harnesscheck._tally import Charge, Lost, Tally
@@ -26,6 +29,8 @@ class Settings:
     seed: int = 0
     spec: str = VERSION
     fixed_cases: bool = True  # off, to measure what the search finds unaided
+    known: tuple[Saved, ...] = ()  # a baseline's scenarios, run before anything else
+    shard: tuple[int, int] = (0, 1)  # which share of the search to make, from 0, and of how many
 
     def __post_init__(self) -> None:
         if self.spec not in VERSIONS:
@@ -53,23 +58,36 @@ def find_rule(name: str) -> Rule:
     return RULES[name]
 
 
+class Unfinished(UsageError):
+    """The adapter broke down in mid-run. `report` holds the verdicts that were reached before."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report
+
+
 def verify(
     runner: Runner, target: str, settings: Settings, progress: Callable[[str], object] = str
 ) -> Report:
     """After Ctrl-C, the report holds what is known so far, and is marked as interrupted."""
     asked = {part: rules for part in PARTS if (rules := settings.rules_of(part))}
     inquiries = {p: Inquiry(runner, p, settings) for p in asked if p in runner.offers}
-    interrupted = False
+    interrupted, fault = False, None
     try:
         for inquiry in inquiries.values():
             inquiry.conduct(progress)
     except KeyboardInterrupt:
         interrupted = True
+    except UsageError as error:  # as which a worker hands on the adapter's fault
+        interrupted, fault = True, error
     parts = tuple(
-        inquiries[part].report() if part in inquiries else _absent(part, rules)
+        inquiries[part].report() if part in inquiries else absent_part(part, rules)
         for part, rules in asked.items()
     )
-    return Report(target, settings.spec, settings.seed, settings.effort, parts, interrupted)
+    report = Report(target, settings.spec, settings.seed, settings.effort, parts, interrupted)
+    if fault is not None:
+        raise Unfinished(str(fault), report) if report.judged_anything else fault
+    return report
 
 
 class Inquiry:
@@ -79,7 +97,10 @@ class Inquiry:
         self.part, self.offer = load_part(name), runner.offers[name]
         self.rules = settings.rules_of(name)
         plan = self.part.plan(settings.effort, self.offer)
-        self.waves = waves(self.part, self.offer, plan, settings.seed, settings.fixed_cases)
+        whole = waves(self.part, self.offer, plan, settings.seed, settings.fixed_cases)
+        self.waves = _share(whole, *settings.shard)
+        if known := tuple(saved.scenario for saved in settings.known if saved.part == name):
+            self.waves.insert(0, [Fixed(name, known)])
         self.tally = Tally()
         self.depth = 0
         self.finished = False
@@ -117,16 +138,26 @@ class Inquiry:
             job = Shrink(self.part.name, charge, tuple(self.tally.failing[charge]))
             best = self.counterexample(charge.rule)
             shorter = best is None or len(job.scenarios[0].steps) < len(best.scenario.steps)
-            if shorter and RULES[charge.rule] in self.rules and job not in self._tried:
+            asked = any(RULES[rule] in self.rules for rule in (charge.rule, *charge.unless))
+            if shorter and asked and job not in self._tried:
                 jobs.append(job)
         for job, result in zip(jobs, self._runner.run(jobs), strict=True):
             self._tried.append(job)
-            if not isinstance(result, Lost):
+            if isinstance(result, Lost):
+                self._confirm_unshrunk(job)
+            else:
                 self.tally.add(result.plainer)
                 if result.counterexample is not None:
                     self._found.append((job.charge, result.counterexample))
         if jobs:
             self.shrink()  # what shrinking itself turned up
+
+    def _confirm_unshrunk(self, job: Shrink) -> None:
+        """Shorter scenarios hang or crash the target. The violation is no less real for that."""
+        replays = self._runner.run([Replay(job.part, job.scenarios[0])] * 2)
+        found = [None if isinstance(r, Lost) else r.failures.get(job.charge.rule) for r in replays]
+        if found[0] is not None and all(found):
+            self._found.append((job.charge, found[0]))
 
     def counterexample(self, rule: str) -> Counterexample | None:
         standing = [charge for charge in self.tally.standing() if charge.rule == rule]
@@ -158,7 +189,8 @@ class Inquiry:
 
     def _doubt(self, rule: Rule) -> str:
         if not self.finished:
-            return "the search did not finish"
+            why = ": too much of it could not be run" if self.tally.cut_short else ""
+            return f"the search did not finish{why}"
         if any(charge.rule == rule.id for charge in self.tally.standing()):
             return "a scenario failed, but not when it was run again: is the target deterministic?"
         if rule is self.part.liveness and self.tally.lost:
@@ -189,7 +221,13 @@ class _Control:
                 bench.part.control(bench.offer, lambda scenario: play(bench, scenario).facts)
 
 
-def _absent(part: str, rules: Sequence[Rule]) -> PartReport:
+def _share(whole: Sequence[Sequence[Unit]], shard: int, shards: int) -> list[list[Unit]]:
+    """Units are dealt out in turn. Every shard runs the fixed cases, so it meets every rule."""
+    turns = cycle(range(shards))
+    return [[u for u in wave if isinstance(u, Fixed) or next(turns) == shard] for wave in whole]
+
+
+def absent_part(part: str, rules: Sequence[Rule]) -> PartReport:
     reason = f"the target has no {part} part"
     return PartReport(
         part, None, tuple(RuleReport(rule, Verdict.UNSUPPORTED, reason=reason) for rule in rules)

@@ -1,6 +1,7 @@
 """Keeps one worker process: hands it jobs, and ends it when it hangs."""
 
 import contextlib
+import math
 import os
 import pickle
 import queue
@@ -13,6 +14,8 @@ import sysconfig
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import IO, cast
 
 from harnesscheck import _journal
@@ -20,21 +23,29 @@ from harnesscheck._errors import UsageError
 from harnesscheck._tally import Lost
 from harnesscheck._worker import Hello, Order, Source
 
+OUT_OF_TIME = "the search ran out of real time (see --part-timeout)"
+
 _BETWEEN_SCENARIOS = 180.0  # seconds for loading a target, or for the suite's own work
 _TAIL_BYTES = 8192
 _START = "from harnesscheck._worker import main; main()"
+_LAST_WORDS = 'File "<string>", line 1, in <module>'  # the outermost frame, which runs `_START`
 _GONE = object()
 
 
+@dataclass(frozen=True)
+class Patience:
+    step: float  # seconds
+    deadline: float = math.inf  # by `time.monotonic`, for the whole job
+
+
 class Died(Exception):
-    def __init__(self, lost: Lost, output: str) -> None:
+    def __init__(self, lost: Lost, output: str, hung: bool = False) -> None:
         super().__init__(lost.reason)
-        self.lost, self.output = lost, output
+        self.lost, self.output, self.hung = lost, output, hung
 
 
 class Worker:
-    def __init__(self, source: Source, step_timeout: float) -> None:
-        self._step_timeout = step_timeout
+    def __init__(self, source: Source) -> None:
         self._folder = tempfile.mkdtemp(prefix="harnesscheck-")
         journal = os.path.join(self._folder, "journal")
         with open(journal, "wb") as file:
@@ -51,6 +62,7 @@ class Worker:
         )
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._tail = b""
+        self._echo = source.trace
         self._readers = [
             threading.Thread(target=read, daemon=True) for read in (self._read, self._read_output)
         ]
@@ -58,12 +70,12 @@ class Worker:
             reader.start()
         self._send(Hello(source, journal, tuple(sys.path)))
 
-    def ask(self, order: Order) -> object:
+    def ask(self, order: Order, patience: Patience) -> object:
         self._send(order)
-        return self.reply()
+        return self.reply(patience)
 
-    def reply(self) -> object:
-        """Raises Died if the worker crashes, or spends too long on one step."""
+    def reply(self, patience: Patience) -> object:
+        """Raises Died if the worker crashes, or spends too long on one step or on the whole."""
         pulse, since = self._journal.pulse(), time.monotonic()
         while True:
             with contextlib.suppress(queue.Empty):
@@ -75,10 +87,13 @@ class Worker:
                 return reply
             if pulse != (pulse := self._journal.pulse()):
                 since = time.monotonic()
-            limit = self._step_timeout if pulse[1] else _BETWEEN_SCENARIOS
+            limit = patience.step if pulse[1] else max(patience.step, _BETWEEN_SCENARIOS)
             if time.monotonic() - since > limit:
                 self._ask_for_stack()
-                raise self._died(f"the target did not yield for {limit:g} s of real time")
+                raise self._died(f"the target did not yield for {limit:g} s of real time", True)
+            if time.monotonic() > patience.deadline:
+                self._ask_for_stack()
+                raise Died(Lost(None, self._died(OUT_OF_TIME).lost.reason), "")
 
     def kill(self) -> None:
         """Safe from any thread."""
@@ -120,6 +135,10 @@ class Worker:
         with cast(IO[bytes], self._process.stderr) as pipe:
             while chunk := os.read(pipe.fileno(), 65536):
                 self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
+                if self._echo:
+                    with contextlib.suppress(OSError):
+                        sys.stderr.buffer.write(chunk)
+                        sys.stderr.flush()
 
     def _ask_for_stack(self) -> None:
         if sys.platform != "win32":
@@ -130,20 +149,30 @@ class Worker:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=2)
         code = self._process.returncode
-        return signal.Signals(-code).name if code and code < 0 else f"status {code}"
+        return next((s.name for s in signal.Signals if -s == code), f"status {code}")
 
-    def _died(self, what: str) -> Died:
+    def _died(self, what: str, hung: bool = False) -> Died:
         self._stop()
         output = self._tail.decode(errors="replace")
-        return Died(Lost(self._journal.scenario(), what + _culprit(output)), output)
+        return Died(Lost(self._journal.scenario(), what + _culprit(output)), output, hung)
 
 
 def _culprit(output: str) -> str:
-    """The innermost frame of the target's own, from the stack that faulthandler printed."""
-    stdlib, ours = sysconfig.get_path("stdlib"), os.path.dirname(__file__) + os.sep
+    """The target's innermost frame, from faulthandler's stack or an uncaught error's traceback."""
     _, found, stack = output.rpartition("Current thread")
     stack = stack if found else output.rpartition("most recent call first")[2]
-    for file, line, function in re.findall(r'File "(.+)", line (\d+) in (.+)', stack):
+    if frames := re.findall(r'File "(.+)", line (\d+) in (.+)', stack):
+        return _own_frame(frames)
+    if _LAST_WORDS not in output:  # any other traceback is one that the target printed and survived
+        return ""
+    traceback = output.rpartition(_LAST_WORDS)[2]
+    frames = re.findall(r'File "(.+)", line (\d+), in (.+)', traceback)
+    return f" after {traceback.strip().splitlines()[-1]:.200}{_own_frame(frames[::-1])}"
+
+
+def _own_frame(frames: Sequence[tuple[str, str, str]]) -> str:
+    stdlib, ours = sysconfig.get_path("stdlib"), os.path.dirname(__file__) + os.sep
+    for file, line, function in frames:
         if not file.startswith((ours, "<")) and ("-packages" in file or stdlib not in file):
-            return f", in {function} ({os.path.basename(file)}, line {line})"
+            return f", in {function.strip()} ({os.path.basename(file)}, line {line})"
     return ""

@@ -1,42 +1,129 @@
 """`harnesscheck verify`."""
 
-from argparse import ArgumentParser, Namespace
+import signal
+import sys
+import threading
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from harness_spec import PARTS, VERSION
+from harness_spec import PARTS
+from harnesscheck import _config
+from harnesscheck._check import check
 from harnesscheck._commands.options import add_target, positive, source_of
-from harnesscheck._files import write_json
+from harnesscheck._config import PART_TIMEOUTS, Config
+from harnesscheck._errors import UsageError
+from harnesscheck._files import write_json, write_text
+from harnesscheck._output.as_html import as_html
 from harnesscheck._output.as_json import as_json
-from harnesscheck._output.as_text import as_text
-from harnesscheck._output.saved import save_scenarios
-from harnesscheck._pool import Pool
-from harnesscheck._report import exit_status
+from harnesscheck._output.as_junit import as_junit
+from harnesscheck._output.as_text import as_text, wrap
+from harnesscheck._output.saved import Files, save_scenarios
+from harnesscheck._report import Report, exit_status
 from harnesscheck._terminal import Progress, wants_colour
-from harnesscheck._verify import Settings, verify
+from harnesscheck._verify import Unfinished
+
+_STRICT = "also fail on a violated SHOULD or an unsupported MUST"
+_PART_TIMEOUT = "real time for one part's search (default, by effort: {:g}, {:g} or {:g})"
 
 
 def configure(parser: ArgumentParser) -> None:
+    """No flag has a default of its own, so that pyproject.toml can supply one."""
     add_target(parser)
+    parser.set_defaults(step_timeout=None)
+    parser.epilog = "Settings under [tool.harnesscheck] in pyproject.toml stand in for flags."
     add = parser.add_argument
-    add("--part", action="append", default=[], metavar="P", help=f"only this: {', '.join(PARTS)}")
-    add("--rule", action="append", default=[], metavar="ID", help="only this rule")
-    add("--effort", choices=["quick", "normal", "deep"], default="normal")
-    add("--seed", type=int, default=0, metavar="N", help="for generated scenarios (default: 0)")
-    add("--strict", action="store_true", help="fail on a violated SHOULD or an unsupported MUST")
-    add("--spec", default=VERSION, metavar="VERSION", help="leave out rules newer than this")
-    add("--jobs", type=positive(int), default=1, metavar="N", help="worker processes (default: 1)")
-    add("--out", default=".harnesscheck", metavar="DIR", help="where failing scenarios are saved")
-    add("--json", metavar="FILE", help="write the report as JSON")
+    seconds = _PART_TIMEOUT.format(*PART_TIMEOUTS.values())
+    add("--part-timeout", type=positive(float), metavar="SECONDS", help=seconds)
+    add("--part", action="append", dest="parts", metavar="P", help=f"only this: {', '.join(PARTS)}")
+    add("--rule", action="append", dest="rules", metavar="ID", help="only this rule")
+    add("--effort", choices=list(PART_TIMEOUTS), help="how far to search (default: normal)")
+    add("--seed", type=int, metavar="N", help="for generated scenarios (default: 0)")
+    add("--strict", action=BooleanOptionalAction, help=_STRICT)
+    add("--spec", metavar="VERSION", help="leave out rules newer than this")
+    add("--jobs", type=positive(int), metavar="N", help="worker processes (default: 1)")
+    add("--baseline", metavar="FILE", help="known violations: they pass, and new ones fail")
+    baseline = parser.add_mutually_exclusive_group().add_argument
+    baseline("--write-baseline", action="store_true", help="bring the baseline up to date")
+    baseline("--no-baseline", action="store_true", help="ignore the baseline")
+    add("--out", metavar="DIR", help="for failing scenarios (default: .harnesscheck)")
+    add("--json", metavar="FILE", help="write the report as JSON; - is standard output")
+    add("--junit", metavar="FILE", help="write it as JUnit XML")
+    add("--html", metavar="FILE", help="write it as one web page")
 
 
 def run(args: Namespace) -> int:
-    settings = Settings(tuple(args.part), tuple(args.rule), args.effort, args.seed, args.spec)
-    source = source_of(args)
-    with Pool(source, args.jobs, args.step_timeout) as pool, Progress() as progress:
-        report = verify(pool, source.name, settings, progress.show)
-    files = save_scenarios(report, Path(args.out), [source.name])
-    if args.json != "-":
-        print(*as_text(report, files, wants_colour()), sep="\n")
-    if args.json:
-        write_json(args.json, as_json(report, files))
-    return exit_status(report, args.strict)
+    config = _config.load(Path.cwd()).updated(vars(args))
+    if args.no_baseline:
+        config = replace(config, baseline=None)
+    _check_destinations(config)
+    source = source_of(Namespace(**(vars(args) | vars(config))))
+    try:
+        with _terminate_as_interrupt(), Progress() as progress:
+            report = check(
+                source,
+                config,
+                config.settings,
+                write_baseline=args.write_baseline,
+                progress=progress.show,
+            )
+    except Unfinished as fault:
+        _publish(fault.report, config, source.words)
+        raise
+    _publish(report, config, source.words)
+    if args.write_baseline:
+        done = "left as it was" if report.interrupted else "written: give each entry its reason"
+        print(*wrap(f"{config.baseline} is {done}"), sep="\n", file=sys.stderr)
+    return exit_status(report, config.strict)
+
+
+def _check_destinations(config: Config) -> None:
+    named = [path for path in (config.baseline, config.json, config.junit, config.html) if path]
+    places = [Path(path).resolve() for path in named]
+    for path, place in zip(named, places, strict=True):
+        if places.count(place) > 1:
+            raise UsageError(f"{path} is named twice; each report, and the baseline, needs its own")
+        if place.is_dir():
+            raise UsageError(f"cannot use {path}: it is a folder")
+
+
+def _publish(report: Report, config: Config, target_words: Sequence[str]) -> None:
+    """A file that cannot be written, or a closed pipe, costs none of the other reports."""
+    files = Files({}, target_words)
+    errors: list[Exception] = []
+    with _noting(errors):
+        files = save_scenarios(report, Path(config.out), target_words)
+    with _noting(errors):
+        if config.json:
+            write_json(config.json, as_json(report, files))
+    for path, render in ((config.junit, as_junit), (config.html, as_html)):
+        with _noting(errors):
+            if path:
+                write_text(path, render(report, files, config.strict))
+    if "-" not in (config.json, config.junit, config.html):
+        print(*as_text(report, files, wants_colour(), config.strict), sep="\n", flush=True)
+    if errors:
+        raise errors[0]
+
+
+@contextmanager
+def _noting(errors: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, BrokenPipeError) as error:
+        errors.append(error)
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """CI ends a job with SIGTERM. That deserves a partial report as much as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -12,6 +12,7 @@ def as_json(report: Report, files: Files) -> JsonObject:
         "seed": report.seed,
         "effort": report.effort,
         "interrupted": report.interrupted,
+        "baseline_faults": report.baseline_faults,
         "parts": [_part(part, report.spec, files) for part in report.parts],
         "rules": [_rule(result, files) for result in report.rules],
     }
@@ -41,5 +42,6 @@ def _rule(result: RuleReport, files: Files) -> JsonObject:
         "verdict": result.verdict.value,
         "exercised": result.exercised,
         "reason": result.reason,
+        "known": result.known or None,
         "counterexample": files.paths.get(result.rule.id),
     }

@@ -3,11 +3,13 @@
 import shlex
 import textwrap
 from collections.abc import Iterator
+from unicodedata import east_asian_width
 
 from harness_spec import Level, Rule
+from harnesscheck._output import wording
 from harnesscheck._output.saved import Files, lost_name
 from harnesscheck._part import Story
-from harnesscheck._report import PartReport, Report, RuleReport, Verdict
+from harnesscheck._report import PartReport, Report, RuleReport, Verdict, exit_status
 from harnesscheck._shrink import Counterexample
 from harnesscheck._terminal import WIDTH, paint
 from harnesscheck._text import plural, printable
@@ -21,31 +23,48 @@ _COLOURS = {
 _LAST_LINES = 40
 
 
-def as_text(report: Report, files: Files, colour: bool) -> Iterator[str]:
+def as_text(report: Report, files: Files, colour: bool, strict: bool = False) -> Iterator[str]:
     """Verdicts first, then what needs acting on, then the summary: the eye lands at the end."""
-    offered = [part for part in report.parts if part.offer is not None]
-    results = [result for part in offered for result in part.rules]
+    results = [result for part in report.offered for result in part.rules]
     for result in results:
-        if result.counterexample is None:
+        if result.counterexample is None or result.known:
             yield from _verdict(result, colour)
     for result in sorted(results, key=lambda result: result.rule.level is Level.MUST):
-        if result.counterexample is not None:
+        if result.counterexample is not None and not result.known:
             yield ""
             yield from violation(result.rule, result.counterexample, colour)
             yield from _replay(files.replay(result.rule.id))
-    for part in offered:
-        for number, lost in enumerate(part.lost, 1):
-            yield ""
-            yield paint("not judged", "yellow", colour) + f"    a {part.name} scenario"
-            yield from (line for text in lost.reason.split("\n") for line in wrap(text, "    "))
-            yield from _replay(files.replay(lost_name(part.name, number)))
+    for part in report.offered:
+        yield from _lost(part, files, colour)
+    if report.baseline_faults:
+        yield ""
+        yield from baseline_faults(report, colour)
     yield ""
-    for part in offered:
+    for part in report.offered:
         yield from _summary(part, report.spec)
     if absent := [part.name for part in report.parts if part.offer is None]:
         yield from wrap(f"unsupported, as the target has no such part: {', '.join(absent)}")
-    if report.interrupted:
-        yield paint("INTERRUPTED: this report is partial", "yellow", colour)
+    tone = {0: "green", 1: "red"}.get(exit_status(report, strict), "yellow")
+    for line in wrap(wording.conclusion(report, strict), indent=4):
+        yield paint(line, tone, colour)
+
+
+def account(result: RuleReport, part: PartReport, files: Files) -> Iterator[str]:
+    """All that is known of one rule, for a test's failure text."""
+    if result.counterexample is None:
+        yield from _verdict(result, False)
+    else:
+        yield from violation(result.rule, result.counterexample, False)
+        yield from _replay(files.replay(result.rule.id))
+    if result.verdict is Verdict.INCONCLUSIVE:
+        yield from _lost(part, files, False)
+
+
+def baseline_faults(report: Report, colour: bool) -> Iterator[str]:
+    yield paint("the baseline does not fit the target", "red", colour)
+    for fault in report.baseline_faults or ():
+        yield from wrap(fault, "    - ")
+    yield from wrap(wording.MEND_BASELINE, "    ")
 
 
 def violation(rule: Rule, found: Counterexample, colour: bool) -> Iterator[str]:
@@ -72,18 +91,37 @@ def timeline(story: Story) -> Iterator[str]:
 
 
 def wrap(text: str, label: str = "", indent: int | None = None) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        WIDTH,
+    # textwrap counts characters, so each wide one gets a NUL to stand for its second column. One
+    # column is kept spare, for a line that ends between the two.
+    padded = "".join(c + "\0" if east_asian_width(c) in "WF" else c for c in printable(text))
+    lines = textwrap.wrap(
+        padded,
+        WIDTH - ("\0" in padded),
         initial_indent=label,
         subsequent_indent=" " * (len(label) if indent is None else indent),
         break_on_hyphens=False,
     )
+    return [line.replace("\0", "") for line in lines]
+
+
+def wrap_lines(text: str, label: str) -> Iterator[str]:
+    """For a text of several lines, such as a process's last words."""
+    for number, line in enumerate(text.split("\n")):
+        yield from wrap(line, " " * len(label) if number else label)
 
 
 def _verdict(result: RuleReport, colour: bool) -> Iterator[str]:
     yield heading(result.verdict, result.rule, colour)
-    yield from (paint(line, "dim", colour) for line in wrap(result.reason, " " * 16))
+    note = f"known: {result.known}" if result.known else result.reason
+    yield from (paint(line, "dim", colour) for line in wrap(note, " " * 16))
+
+
+def _lost(part: PartReport, files: Files, colour: bool) -> Iterator[str]:
+    for number, lost in enumerate(part.lost, 1):
+        yield ""
+        yield paint("not judged", "yellow", colour) + f"    a scenario of the {part.name} part"
+        yield from wrap_lines(lost.reason, "    ")
+        yield from _replay(files.replay(lost_name(part.name, number)))
 
 
 def _replay(command: str | None) -> Iterator[str]:
@@ -100,19 +138,8 @@ def _replay(command: str | None) -> Iterator[str]:
 
 
 def _summary(part: PartReport, spec: str) -> Iterator[str]:
-    counts = ", ".join(
-        f"{part.counts[verdict]} {'hold' if verdict is Verdict.HOLDS else verdict}"
-        for verdict in Verdict
-        if part.counts[verdict]
+    yield from wrap(
+        f"{part.name}: {wording.counts(part)}; {wording.standing(part, spec)}", indent=4
     )
-    standing = "conformant" if part.conformant(spec) else "not shown to conform"
-    if any(r.verdict is Verdict.VIOLATED and r.rule.level is Level.MUST for r in part.rules):
-        standing = "not conformant"
-    yield from wrap(f"{part.name}: {counts}; {standing}", indent=4)
-    fixed, enumerated, generated = (
-        part.scenarios.get(method, 0) for method in ("fixed", "enumerated", "generated")
-    )
-    schedules = f"all {enumerated:,} schedules to depth {part.depth}, " if part.depth else ""
-    yield from wrap(f"{plural(fixed, 'fixed case')}, {schedules}{generated:,} generated", "    ")
-    features = sorted(part.offer.features) if part.offer else []
-    yield from wrap(", ".join(features) or "none", "    features: ")
+    yield from wrap(wording.search(part), "    ")
+    yield from wrap(wording.features(part), "    features: ")

@@ -1,12 +1,14 @@
 """The scenario files of a report, and the commands that replay them."""
 
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harnesscheck._files import FORMAT
 from harnesscheck._report import Report
-from harnesscheck._scenario_file import Saved, save
+from harnesscheck._scenario_file import Saved, save, to_json
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Files:
 
 def lost_name(part: str, number: int) -> str:
     return f"{part}.lost-{number}"
+
+
+def inline(saved: Saved) -> str:
+    """A scenario file on one line of a failure text, since the disk may be another machine's."""
+    return f"    file    {json.dumps({'format': FORMAT, **to_json(saved)})}"
 
 
 def save_scenarios(report: Report, folder: Path, target_words: Sequence[str]) -> Files:

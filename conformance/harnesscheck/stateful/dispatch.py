@@ -1,0 +1,31 @@
+"""The dispatch part's machine, and the types of its set-up and steps."""
+
+from harness_spec.dispatch._trace import (
+    Advance,
+    Cancel,
+    Ending,
+    Finish,
+    Manner,
+    Setup,
+    Step,
+    Submit,
+    ToolSpec,
+)
+from harnesscheck.stateful._base import TargetMachine
+
+__all__ = [
+    "Advance",
+    "Cancel",
+    "Ending",
+    "Finish",
+    "Machine",
+    "Manner",
+    "Setup",
+    "Step",
+    "Submit",
+    "ToolSpec",
+]
+
+
+class Machine(TargetMachine[Setup, Step], part="dispatch"):
+    """Subclass it, and set `target`."""

@@ -1,0 +1,10 @@
+"""The gate part's machine, and the types of its set-up and steps."""
+
+from harness_spec.gate._trace import Ask, Reply, Setup, Step, UserGate
+from harnesscheck.stateful._base import TargetMachine
+
+__all__ = ["Ask", "Machine", "Reply", "Setup", "Step", "UserGate"]
+
+
+class Machine(TargetMachine[Setup, Step], part="gate"):
+    """Subclass it, and set `target`."""
