@@ -30,10 +30,11 @@ def reader(load=strictly, mend=lambda record: record, check=faults, unique=True)
         accepted, bad_lines = [], []
         for number, line in enumerate(data.split(b"\n")[:-1], 1):
             record = load(line)
+            taken = [task["task_id"] for task in accepted if unique]
             if (
                 isinstance(record, Fault)
                 or check(record := mend(record))
-                or (unique and any(record["task_id"] == task["task_id"] for task in accepted))
+                or record["task_id"] in taken
             ):
                 bad_lines.append(number)
             else:

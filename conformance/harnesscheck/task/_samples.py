@@ -67,7 +67,7 @@ def line(value: JsonObject) -> str:
 
 
 KINDS = tuple(kind(category, metric) for category in Category for metric in METRICS[category])
-EXAMPLES = (
+EXAMPLES: tuple[Json, ...] = (
     *(examples(count) for count in (0, 1, 2, 3, MAX_EXAMPLES)),
     examples(1) * 2,
     [{"prompt": "{0} 题\nnext", "completion": "{prompt} \\1"}],

@@ -1,8 +1,7 @@
 """Hands each step to the target's function for it, and records the answer."""
 
-import copy
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -23,6 +22,7 @@ from harness_spec.task._trace import (
 )
 from harnesscheck._errors import AdapterError, Mishap
 from harnesscheck._stage import Stage, open_stage
+from harnesscheck._values import copy_object, describe
 from harnesscheck.task._port import Adapter, Reading, Toolkit
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class TaskWorld:
         except (Mishap, AdapterError):
             raise
         except Exception as error:
-            return [Raised(step, f"{type(error).__name__}: {str(error)[:200]}")]
+            return [Raised(step, describe(error))]
         match step:
             case Read(lines):
                 return [WasRead(lines, *_as_json(result))]
@@ -59,13 +59,13 @@ class TaskWorld:
     def close(self) -> None:
         self._stage.close()
 
-    def _call_for(self, step: Step) -> "partial[object] | None":
+    def _call_for(self, step: Step) -> Callable[[], object] | None:
         toolkit = self._toolkit
         match step:
             case Read(lines) if toolkit.read:
                 return partial(toolkit.read, b"".join(bytes_of(line) + b"\n" for line in lines))
             case Render(record) if toolkit.render:
-                return partial(toolkit.render, cast(Task, copy.deepcopy(record)))
+                return partial(toolkit.render, cast(Task, copy_object(record)))
             case Process(rule, generation) if toolkit.post_process:
                 return partial(toolkit.post_process, rule.value, generation)
         return None

@@ -63,7 +63,8 @@ def _first_line(text: str) -> str:
 def _code_block(text: str) -> str:
     lines: list[str] = _LINE.findall(text)
     for number, line in enumerate(lines):
-        if opening := _OPENING.search(line):
+        opening = _OPENING.search(line)
+        if opening and "```" not in line[: opening.start()]:  # else it closes a one-line fence
             fence, indent = opening["run"] or opening["late"], len(opening["indent"] or "")
             body, closed = _body(lines[number + 1 :], fence, indent)
             if closed:
@@ -76,7 +77,7 @@ def _code_block(text: str) -> str:
 
 def _body(lines: list[str], fence: str, indent: int) -> tuple[str, bool]:
     """What stands before the closing fence, less the opening one's indent; and whether one came."""
-    body = []
+    body: list[str] = []
     for line in lines:
         depth, code = len(line) - len(line.lstrip(" \t")), line.strip()
         if code.startswith(fence):

@@ -1,0 +1,68 @@
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+
+from harnesscheck import Target
+from harnesscheck._errors import AdapterError
+from harnesscheck._reference.task import adapter
+from harnesscheck.task import Reading, Toolkit
+from stateful_tests.suite import check, not_holding, violated
+
+ROOT = Path(__file__).parents[2]
+fits = jsonschema_rs.validator_for(
+    json.loads((ROOT / "docs/schemas/task.json").read_bytes())
+).is_valid
+
+
+def samples_in(page):
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+def test_the_manuals_samples_run_and_its_adapter_holds_every_rule(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert samples_in("docs/tasks.md")["task"]["task_id"] == "sum/1"
+    names = samples_in("docs/adapters/task.md")
+    names["test_my_validator"]()
+    assert not_holding(check(names["target"], "task")) == {}
+
+
+def test_a_plain_implementation_on_the_published_schema_breaks_only_shoulds():
+    async def read(data):
+        records = [json.loads(line) for line in data.split(b"\n")[:-1]]
+        if not all(map(fits, records)):
+            raise ValueError("bad file")
+        return Reading(accepted=[{"metadata": None, **r} for r in records], bad_lines=[])
+
+    def render(task):
+        shots = [
+            f"Q: {s['prompt']}\nA: {s['completion']}\n" for s in task.get("few_shot_examples", [])
+        ]
+        return "Answer this.\n" + "".join(shots) + task["prompt"]
+
+    def post_process(rule, text):
+        return [*re.findall(r"\b[A-E]\b", text), "A"][0] if rule == "extract_letter" else text
+
+    target = Target(task=lambda: Toolkit(read=read, render=render, post_process=post_process))
+    assert {rule.removeprefix("task.") for rule in not_holding(check(target, "task"))} == {
+        *("unique-ids", "bad-line-isolated", "strict-json"),
+        *("post-process", "no-invented-letter", "render-layout"),
+    }
+
+
+def test_a_function_that_is_left_out_passes_no_rule():
+    report = check(Target(task=lambda: replace(adapter(), render=None)), "task")
+    assert set(not_holding(report)) == {"task.few-shot-from-record", "task.render-layout"}
+    assert not violated(report)
+
+
+@pytest.mark.parametrize("read", [lambda data: [], lambda data: data.absent])
+def test_a_miswired_adapter_is_blamed_and_not_its_target(read):
+    with pytest.raises(AdapterError, match="read"):
+        check(Target(task=lambda: Toolkit(read=read)), "task")
