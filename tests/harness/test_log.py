@@ -236,6 +236,19 @@ def test_a_log_damaged_in_the_middle_is_refused_and_left_as_it_is(log, damage):
     assert log.read_bytes() == content
 
 
+@pytest.mark.parametrize("line_end", [b"\r", b"", b" "])
+@pytest.mark.parametrize("first", [0, 5])
+def test_records_that_have_lost_their_line_ends_are_not_dropped_as_a_torn_line(
+    log, line_end, first
+):
+    lines = whole_log(log).splitlines(keepends=True)
+    content = b"".join(lines[:first]) + b"".join(lines[first:]).replace(b"\n", line_end)
+    log.write_bytes(content)
+    with pytest.raises(LogError, match=f"line {first + 1}: not JSON"):
+        busy_session(log=log, make=Harness.restore)
+    assert log.read_bytes() == content
+
+
 @on_virtual_time
 async def test_any_text_survives_the_log(log):
     text = "\ud800 \u2028 \n \0 日本語"

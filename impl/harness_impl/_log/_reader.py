@@ -35,7 +35,7 @@ class Reader:
                 try:
                     value = _DECODER.decode(text.decode())
                 except (ValueError, RecursionError) as error:
-                    if _is_torn(raw, header_seen):
+                    if _is_torn(raw, error, header_seen):
                         self.torn = True
                         return
                     raise self.error(_unreadable(raw, error)) from None
@@ -69,10 +69,14 @@ class Reader:
         return value
 
 
-def _is_torn(raw: bytes, header_seen: bool) -> bool:
-    if raw.endswith(b"\n"):
+def _is_torn(raw: bytes, error: Exception, header_seen: bool) -> bool:
+    """Restoring cuts a torn line off. So it must hold no whole record, nor be some other file."""
+    if isinstance(error, json.JSONDecodeError):
+        unfinished = error.msg != "Extra data"
+    else:
+        unfinished = isinstance(error, UnicodeDecodeError) and error.reason.startswith("unexpected")
+    if raw.endswith(b"\n") or b"\r" in raw or not unfinished:
         return False
-    # Restoring cuts a torn line off, so some other file must not pass for a torn header.
     ours = raw[: len(_HEADER_START)] == _HEADER_START[: len(raw)] and len(raw) < MAX_HEADER_BYTES
     return header_seen or ours
 
