@@ -62,6 +62,7 @@ BAD_LINES = [
     *(b"\xff", b"\xff\xfe", b"[", b"{", b"[1]", b"a,b", b"\0\0", b"null", b'{"a": "\r"}'),
     *(b"[" * 100_000, b'{"a": ' + b"9" * 5000 + b"}", b'{"a": 1e999}', b'{"a": NaN}'),
     *(b'{"a": 1, "a": 1}', b"{} {}"),
+    *(b"\0{", b"{\0", b"\xff\xfe\0", b"\x1f\x8b"),  # found by fuzzing: they look like other forms
 ]
 
 

@@ -9,7 +9,7 @@ from harness_spec.task._line import unreadable
 
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _MAGIC = {
-    b"\x1f\x8b": ("gzip-compressed", "unpack it, or pipe it in: gunzip -c FILE"),
+    b"\x1f\x8b\x08": ("gzip-compressed", "unpack it, or pipe it in: gunzip -c FILE"),
     b"\x28\xb5\x2f\xfd": ("zstd-compressed", "unpack it, or pipe it in: zstd -dc FILE"),
     b"PK\x03\x04": ("a zip archive or a spreadsheet", "export it with one JSON object a line"),
     b"PAR1": ("a Parquet table", "export it with one JSON object a line"),
@@ -20,6 +20,8 @@ _SAMPLE_LINES = 1000
 
 def encoding_of(head: bytes) -> str:
     """UTF-16 or UTF-32 by a byte-order mark or a first brace; otherwise UTF-8."""
+    if b'"task_id"' in head:  # a damaged first line must not cost the others
+        return "utf-8"
     for encoding in _WIDE:
         mark = "\ufeff".encode(encoding)
         # Wide JSON has zero bytes. Without any, 0xFF 0xFE is only a damaged first line.

@@ -83,7 +83,11 @@ class _File:
 
     def _bad_among_others(self, number: int, fault: Fault) -> None:
         self.judgement.exercised[_ISOLATED.id] += 1
-        fit = sum(line.is_open or not line.fault for line in self.lines)
+        # A bad line that was not reported answers for itself, and may be among the accepted.
+        fit = sum(
+            line.is_open or not line.fault or line.number not in self.fact.bad_lines
+            for line in self.lines
+        )
         reported = number in self.fact.bad_lines
         outcome = "a bad line was accepted" if reported else f"line {number} was not reported"
         holds = reported and len(self.fact.accepted) <= fit
