@@ -67,7 +67,10 @@ def _minimise(
     runs_left = _MAX_RUNS[bench.offer.real_clock]
     while True:
         for candidate in islice(_smaller(bench, scenario), runs_left):
-            runs_left -= 1
+            # A long scenario counts as several runs: a world may replay it at each step.
+            runs_left -= max(1, len(candidate.steps) ** 2 // 500)
+            if runs_left < 0:
+                return scenario
             if bench.suits(candidate) and fails(candidate):
                 scenario = candidate
                 break
