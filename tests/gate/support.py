@@ -1,8 +1,7 @@
 from harnesscheck._part import Scenario
-from harnesscheck._pool import Here
 from harnesscheck._run import Bench, play
 from harnesscheck._subject import InProcess
-from harnesscheck._verify import Settings, verify
+from stateful_tests.suite import check
 
 
 def run(target, setup, *steps):
@@ -11,8 +10,7 @@ def run(target, setup, *steps):
 
 def verified(target, effort="quick"):
     """Each gate rule's report, by id."""
-    report = verify(Here(InProcess(target)), "target", Settings(("gate",), effort=effort))
-    return {rule.rule.id: rule for rule in report.parts[0].rules}
+    return {rule.rule.id: rule for rule in check(target, "gate", effort=effort).rules}
 
 
 def having(verdict, reports):

@@ -11,6 +11,8 @@ import pytest
 from harness_spec.gate._trace import Ask, Reply, Setup
 from harnesscheck import Target, gate
 from harnesscheck._errors import AdapterError, UsageError
+from harnesscheck._part import Offer
+from harnesscheck.gate._cases import cases
 from stateful_tests.gate.plain import PlainChain, each_call, whole_list
 from tests.gate.support import having, run, verified
 
@@ -88,6 +90,15 @@ def test_a_whole_list_that_a_tools_exception_aborts_has_lost_its_outcomes():
 
 def chain_with(**methods):
     return each_call(type("Chain", (PlainChain,), methods))
+
+
+def test_a_ledger_that_keeps_only_its_last_hundred_rows_is_found():
+    def book(self, call, tokens):
+        self.rows = [*self.rows[-99:], gate.Row(call.turn, call.tool, tokens)]
+
+    case = cases(Offer())["long-session"]
+    findings = run(chain_with(book=book), case.setup, *case.steps).findings
+    assert {finding.rule for finding in findings} == {"gate.ledger-only-successes"}
 
 
 def reporting(**fields):

@@ -4,7 +4,6 @@ A target that takes the whole list is built afresh for each step and given all t
 What it reports beyond the shorter list's report is the work of the last call.
 """
 
-import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +17,7 @@ from harness_spec.gate import _trace as trace
 from harnesscheck._errors import AdapterError, Mishap, UsageError
 from harnesscheck._stage import Stage, open_stage
 from harnesscheck._target import offer_of
+from harnesscheck._values import copy_object, describe
 from harnesscheck.gate import _port as port
 from harnesscheck.gate._reports import Snapshot, snapshot
 from harnesscheck.gate._tools import TOOLS, Meter, ToolCrash, arguments, script
@@ -104,7 +104,7 @@ class GateWorld:
         except (Mishap, AdapterError):
             raise
         except Exception as error:
-            return None, f"{error!r:.200}"
+            return None, describe(error)
 
     def _read(self, chain: port.EachCall) -> Snapshot:
         try:
@@ -180,7 +180,7 @@ class GateWorld:
         except AdapterError as error:
             self._misuse = error
             raise
-        self._runs[tool, canonical(dict(args))] += 1
+        self._runs[tool, canonical(copy_object(args))] += 1
         if reply is trace.Reply.RAISED_ERROR:
             raise ToolCrash(text)
         return port.Result(text, reply is trace.Reply.RESULT)
@@ -207,7 +207,7 @@ def _check_patterns(patterns: Sequence[str]) -> None:
 
 
 def _fresh(call: Call) -> Call:
-    return Call(call.turn, call.tool, copy.deepcopy(call.args))
+    return Call(call.turn, call.tool, copy_object(call.args))
 
 
 def _at_an_edge(setup: trace.Setup) -> bool:
