@@ -1,0 +1,34 @@
+"""Stops a function that never returns. The solver looks at its own clock only when it branches."""
+
+import _thread
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Overdue(Exception):
+    """The work was interrupted because its time was up."""
+
+
+@contextmanager
+def stopped_after(seconds: float) -> Iterator[None]:
+    """Python can interrupt only its main thread, so in any other this does nothing."""
+    finished, fired = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        wait = min(seconds, threading.TIMEOUT_MAX)
+        while not finished.wait(wait):
+            fired.set()
+            _thread.interrupt_main()
+            wait = 1.0  # and again, in case a finaliser swallowed it
+
+    if threading.current_thread() is threading.main_thread():
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if fired.is_set():
+            raise Overdue from None
+        raise
+    finally:
+        finished.set()
