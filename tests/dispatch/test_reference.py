@@ -170,6 +170,16 @@ async def test_a_queued_handler_sees_its_own_callers_context_and_attempt():
         current_attempt()
 
 
+@on_virtual_time
+async def test_a_call_taken_up_from_an_earlier_process_backs_off_and_counts_on():
+    script, start = Script(TransientError()), now()
+    dispatcher = Dispatcher([Tool("t", script)])
+    assert (await dispatcher.submit(Call("t", {}, attempts_made=2))).attempts == 3
+    assert [0.4 <= round(entry - start, 3) < 0.6 for entry in script.entries] == [True]
+    with pytest.raises(ValueError, match="leaves no attempt"):
+        dispatcher.submit(Call("t", {}, attempts_made=3))
+
+
 class Journal(list):
     def attempt_started(self, attempt):
         self.append(attempt.number)

@@ -1,11 +1,8 @@
 """The reference harness behind the agent port. Each prompt starts a session of its own."""
 
 import json
-import shutil
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -24,7 +21,10 @@ FEATURES = frozenset(ALL_FEATURES["agent"])
 def adapter(setup: port.Setup) -> port.Agent:
     conversation = _Conversation(setup)
     return port.Agent(
-        run=conversation.run, resume=conversation.resume, checkpoint=conversation.log.read
+        run=conversation.run,
+        resume=conversation.resume,
+        checkpoint=conversation.log.read_bytes,
+        close=conversation.folder.cleanup,
     )
 
 
@@ -32,21 +32,22 @@ class _Conversation:
     def __init__(self, setup: port.Setup) -> None:
         self._setup, self._limits = setup, setup.limits
         self._harness: impl.Harness | None = None
-        self.log = _Log(cast(bytes | None, setup.checkpoint) or b"")
+        self.folder = tempfile.TemporaryDirectory(prefix="harnesscheck-")
+        self.log = Path(self.folder.name, "session.jsonl")
+        self.log.write_bytes(cast(bytes | None, setup.checkpoint) or b"")
 
     async def run(self, prompt: str) -> None:
-        with self.log.on_disk(fresh=True):
-            harness = self._build(impl.Harness)
-            await self._serve(harness, await harness.run(prompt))
+        self.log.unlink()
+        harness = self._build(impl.Harness)
+        await self._serve(harness, await harness.run(prompt))
 
     async def resume(self, limits: port.Limits) -> None:
         self._limits = limits
-        with self.log.on_disk(fresh=False):
-            harness = self._harness or self._build(impl.Harness.restore)
-            stop = harness.pending
-            if stop is None or (isinstance(stop, impl.PullRequest) and not stop.calls):
-                stop = await harness.resume()
-            await self._serve(harness, stop)
+        harness = self._harness or self._build(impl.Harness.restore)
+        stop = harness.pending
+        if stop is None or (isinstance(stop, impl.PullRequest) and not stop.calls):
+            stop = await harness.resume()
+        await self._serve(harness, stop)
 
     async def _serve(self, harness: impl.Harness, stop: object) -> None:
         """Answer the pauses that the port has an answer for: a review, a limit since raised."""
@@ -63,7 +64,7 @@ class _Conversation:
         tools = [
             impl.Tool(t.name, t.handler, t.schema, idempotent=t.idempotent) for t in setup.tools
         ]
-        self._harness = make(self._plan, tools, _policy(setup, self._limits), log=self.log.path)
+        self._harness = make(self._plan, tools, _policy(setup, self._limits), log=self.log)
         self._harness.on("before_tool_call", self._before)
         self._harness.on("after_tool_call", self._after)
         return self._harness
@@ -93,27 +94,6 @@ class _Conversation:
             return impl.Reject(call.id)
         edited = review.arguments
         return impl.Allow(call.id) if edited is None else impl.Edit(call.id, edited)
-
-
-class _Log:
-    """The harness's log is a file only during a run, since the port has no moment to clean up."""
-
-    def __init__(self, content: bytes) -> None:
-        self.path = Path(tempfile.gettempdir(), f"harnesscheck-{uuid.uuid4().hex}", "log.jsonl")
-        self._content = content
-
-    def read(self) -> bytes:
-        return self.path.read_bytes() if self.path.exists() else self._content
-
-    @contextmanager
-    def on_disk(self, fresh: bool) -> Iterator[None]:
-        self.path.parent.mkdir(mode=0o700)
-        try:
-            self.path.write_bytes(b"" if fresh else self._content)
-            yield
-        finally:
-            self._content = self.read()
-            shutil.rmtree(self.path.parent)
 
 
 def _policy(setup: port.Setup, limits: port.Limits) -> impl.Policy:
