@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import cast, get_args, get_origin
@@ -97,18 +97,21 @@ def _named_in(hint: object) -> Iterator[type]:
 
 
 def _row(shape: type) -> str:
-    if issubclass(shape, Enum):
-        fields = "one of " + ", ".join(f'`"{member.value}"`' for member in shape)
-    else:
-        hints = _fields(shape)
-        fields = ", ".join(
-            f"`{field.name}` {_word(hints[field.name])}{_default(field)}"
-            for field in dataclasses.fields(shape)
-        )
     # A dataclass without a docstring is given its signature for one.
     doc = inspect.cleandoc(vars(shape).get("__doc__") or "")
     meaning = "" if doc.startswith(f"{shape.__name__}(") else " ".join(doc.split())
-    return f"| {_word(shape)} | {fields} | {meaning} |\n"
+    return f"| {_word(shape)} | {_contents(shape)} | {meaning} |\n"
+
+
+def _contents(shape: type) -> str:
+    if issubclass(shape, Enum):
+        return "one of " + ", ".join(f'`"{member.value}"`' for member in shape)
+    hints = _fields(cast(Hashable, shape))
+    assert dataclasses.is_dataclass(shape)
+    return ", ".join(
+        f"`{field.name}` {_word(hints[field.name])}{_default(field)}"
+        for field in dataclasses.fields(shape)
+    )
 
 
 def _default(field: "dataclasses.Field[object]") -> str:
@@ -131,7 +134,7 @@ def _word(hint: object) -> str:
         values = _word(get_args(hint)[1])
         return "object" if values == "any" else f"object of {values}"
     shape = cast(type, hint)
-    return _WORDS.get(shape) or (f"`{tag(shape)}`" if issubclass(shape, Tagged) else shape.__name__)
+    return _WORDS.get(shape) or (f"`{tag(shape)}`" if Tagged in shape.__mro__ else shape.__name__)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeVar
 
@@ -19,7 +20,7 @@ from harnesscheck._loader import load_target
 from harnesscheck._run import Bench
 from harnesscheck._subject import InProcess, Subject
 from harnesscheck._tally import Lost
-from harnesscheck._wire.remote import TIME_TO_START, Remote
+from harnesscheck._wire.remote import TIME_TO_START, Remote, blaming_the_facts
 
 _Result_co = TypeVar("_Result_co", covariant=True)
 
@@ -90,7 +91,8 @@ def main() -> None:
     def work() -> object:
         order = orders.get()
         journal.fatal = order.fatal
-        return order.job(Bench.of(subjects[0], order.job.part, journal))
+        with blaming_the_facts() if hello.source.command else nullcontext():
+            return order.job(Bench.of(subjects[0], order.job.part, journal))
 
     with _clock.shims():
         _reply(replies, load)

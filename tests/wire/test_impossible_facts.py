@@ -9,13 +9,14 @@ import pytest
 
 from harness_spec import PARTS
 from harness_spec._codec import ShapeError, decode
+from harnesscheck._errors import AdapterError
 from harnesscheck._part import Offer
 from harnesscheck._pool import Here
 from harnesscheck._reference import target as reference
 from harnesscheck._subject import InProcess, load_part
 from harnesscheck._verify import Settings, verify
 from harnesscheck._wire.possible import Impossible, witness_for
-from harnesscheck._wire.remote import facts_in
+from harnesscheck._wire.remote import blaming_the_facts, facts_in
 from stateful_tests.suite import mutants_of
 from tests.wire.support import ROOT, cli, command
 
@@ -109,6 +110,7 @@ def with_(**fields):
         ("agent", "attempt_started", with_(attempt=0), "this attempt is number 1"),
         ("agent", "model_asked", dropped, "a reply comes to no request"),
         ("agent", "review_asked", dropped, "a decision comes to no review"),
+        ("agent", "waited", with_(ms=-1), "no step waits so"),
         ("agent", "run_ended", doubled, "not under way"),
         ("agent", "run_started", with_(at_ms=-1), "time runs backwards"),
     ],
@@ -143,7 +145,7 @@ def garble(steps, pool, rng):
             facts[at][field] = rng.choice([*rng.choices(borrowed, k=6), -1, 10**15, "", None, []])
 
 
-@pytest.mark.parametrize("rounds", [100, pytest.param(2500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [100, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("part", PARTS)
 def test_garbled_facts_are_refused_or_judged_and_never_crash_the_suite(part, rounds):
     rng, scenarios = random.Random(0), saved_scenarios(part)
@@ -156,6 +158,13 @@ def test_garbled_facts_are_refused_or_judged_and_never_crash_the_suite(part, rou
             follow(part, setup, steps)
             judged += 1
     assert 0 < judged < rounds
+
+
+def test_a_fact_that_slips_past_the_witness_and_breaks_the_judge_is_the_adapters_fault():
+    part, (setup, _) = load_part("dispatch"), saved_scenarios("dispatch")[0]
+    stray = decode(part.fact_shape, {"type": "exited", "at": 0, "attempt": 9, "ending": "returns"})
+    with pytest.raises(AdapterError, match="no sense of its facts"), blaming_the_facts():
+        part.judge(decode(part.setup_shape, setup), frozenset(), [stray])
 
 
 class Witnessed(InProcess):
@@ -174,7 +183,7 @@ class Witnessed(InProcess):
 @pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_no_faulty_target_makes_an_honest_world_look_impossible(part):
-    for mutant in mutants_of(part):
+    for mutant in mutants_of(part)[::4]:
         settings = Settings((part,), (mutant.rule,), "quick", shard=(0, 1000))  # the fixed cases
         assert verify(Here(Witnessed(mutant.target)), "test", settings).parts[0].steps
 

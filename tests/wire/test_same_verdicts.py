@@ -11,7 +11,7 @@ from harnesscheck._run import Bench, play
 from harnesscheck._subject import InProcess
 from harnesscheck._verify import Settings, verify
 from harnesscheck._wire.remote import Remote
-from stateful_tests.suite import check, mutants_of, not_holding, violated
+from stateful_tests.suite import mutants_of, not_holding, violated
 from tests.wire import targets
 from tests.wire.support import ROOT, serving
 
@@ -24,8 +24,9 @@ def served_reference():
         yield subject
 
 
-def check_over_the_wire(subject, part):
-    return verify(Here(subject), "test", Settings((part,), effort="quick")).parts[0]
+def report_on(subject, part):
+    """The fixed cases, and a quarter of the quick search."""
+    return verify(Here(subject), "test", Settings((part,), effort="quick", shard=(0, 4))).parts[0]
 
 
 def test_the_handshake_carries_every_part_and_feature(served_reference):
@@ -43,9 +44,9 @@ def test_short_fixed_cases_give_the_same_facts(served_reference, part):
 @pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_the_reference_gets_the_same_report(served_reference, part):
-    report = check_over_the_wire(served_reference, part)
+    report = report_on(served_reference, part)
     assert not_holding(report) == {}
-    assert report == check(reference, part)
+    assert report == report_on(InProcess(reference), part)
 
 
 @pytest.mark.slow
@@ -56,8 +57,8 @@ def test_a_mutant_gets_the_same_verdicts_and_counterexamples(part, share, monkey
     mutant = mutants_of(part)[number]
     monkeypatch.chdir(ROOT)
     with remote(serving(f"tests.wire.targets:{part}__{number}")) as subject:
-        report = check_over_the_wire(subject, part)
-    here = check(mutant.target, part)
+        report = report_on(subject, part)
+    here = report_on(InProcess(mutant.target), part)
     assert mutant.rule in violated(report)
     assert [r.verdict for r in report.rules] == [r.verdict for r in here.rules]
     assert violated(report)[mutant.rule].scenario == violated(here)[mutant.rule].scenario

@@ -1,11 +1,12 @@
 """A target behind a command, as one more subject."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Self, cast
 
 from harness_spec import FEATURES, PARTS, JsonObject
 from harness_spec._codec import ShapeError, decode, encode
-from harnesscheck._errors import AdapterError, Mishap
+from harnesscheck._errors import AdapterError, Mishap, UsageError
 from harnesscheck._part import Offer, SomePart, World
 from harnesscheck._target import offer_of
 from harnesscheck._text import brief, did_you_mean
@@ -80,6 +81,20 @@ class _World:
         if self._open and not self._connection.closed:
             self._open = False
             self._connection.call("close", {}, self._timeout)
+
+
+@contextmanager
+def blaming_the_facts() -> Iterator[None]:
+    """Guides and judges trust their facts. One that slips past the witness may make them raise."""
+    try:
+        yield
+    except (AdapterError, Mishap, UsageError):
+        raise
+    except Exception as error:
+        raise AdapterError(
+            f"the suite can make no sense of its facts ({error!r:.200}); --trace shows them. "
+            "If they are as docs/wire.md describes, this is a bug in harnesscheck"
+        ) from None
 
 
 def offers_in(result: JsonObject) -> Mapping[str, Offer]:

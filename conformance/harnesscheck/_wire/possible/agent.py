@@ -77,7 +77,7 @@ class AgentWitness(Witness[Setup, Step, Fact]):
             case trace.CancelRequested():
                 need(isinstance(step, trace.Cancel) and self._under_way, "no run is cancelled")
             case trace.Waited():
-                need(step == trace.Advance(fact.ms), "no step asks for this wait")
+                need(isinstance(step, trace.Advance) and step.ms == fact.ms, "no step waits so")
                 passed = self.offer.real_clock or self.now >= self._began + fact.ms
                 need(passed, "less time has passed than `advance` asks for")
             case trace.Hung():

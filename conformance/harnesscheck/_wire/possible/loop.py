@@ -101,7 +101,8 @@ class LoopWitness(Witness[Setup, Step, Fact]):
         steps = tuple(_step(n, size) for n, size in enumerate(sizes, self._steps + 1))
         need(fact.steps == steps, "the steps are not those of the set-up's next plan")
         self._steps += len(steps)
-        self._names.update(named.name for step in steps for named in (step, *step.calls))
+        self._names.update(step.name for step in steps)
+        self._names.update(call.name for step in steps for call in step.calls)
 
     def _hooked(self, fact: trace.Hooked) -> None:
         need(0 <= fact.subscriber < self.setup.subscribers, "there is no such subscriber")
