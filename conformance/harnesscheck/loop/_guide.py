@@ -152,6 +152,21 @@ class LoopGuide(Guide[Setup, Step, Fact]):
             yield pick(policies)
 
     @move(1)
+    def review_the_next_call(self, pick: Pick) -> Iterator[Step]:
+        if REVIEW in self._policies():
+            yield REVIEW
+            yield self._onward()[0]
+            if self._reason is Reason.REVIEW:
+                yield pick(self._onward())
+
+    @move(1)
+    def deliver_twice(self, pick: Pick) -> Iterator[Step]:
+        if self._last is None:
+            yield Run()
+        if self._reason is Reason.TOOL_CALL:
+            yield from (Answer(), Repeat())
+
+    @move(1)
     def crash(self, pick: Pick) -> Iterator[Step]:
         if not self._done:
             yield pick(_CRASHES)

@@ -88,6 +88,8 @@ class Judge:
         match fact:
             case Hooked():
                 self._hooked(fact)
+            case Moved() if self._inert is not None:
+                self._check_unmoved(self._inert, fact.state)
             case Moved():
                 self._states.see(fact.state)
             case Gave():
@@ -152,12 +154,16 @@ class Judge:
         }.get(rule.id, "input that the session could not take")
         self._court.demand(rule, False, f"{occasion} {what}")
 
+    def _check_unmoved(self, rule: Rule, state: State) -> None:
+        was = self._states.state
+        if state is not was:
+            if was is State.DONE and rule is not rules.LEGAL_TRANSITIONS:
+                self._states.see(state)  # DONE is final, whatever the input
+            self._stirred(rule, f"moved it from {was} to {state}")
+
     def _turned_away(self, rule: Rule, fact: Returned | Raised) -> None:
-        if fact.state is not self._states.state:
-            if self._states.state is State.DONE and rule is not rules.LEGAL_TRANSITIONS:
-                self._states.see(fact.state)
-            self._stirred(rule, f"moved it from {self._states.state} to {fact.state}")
-        elif isinstance(fact, Returned) and not self._may_ignore(rule, fact):
+        self._check_unmoved(rule, fact.state)
+        if isinstance(fact, Returned) and not self._may_ignore(rule, fact):
             self._stirred(rule, "was accepted")
         else:
             self._court.check(rule, True, "")
