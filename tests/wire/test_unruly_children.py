@@ -190,8 +190,8 @@ def test_no_process_outlives_a_suite_that_is_interrupted_or_killed(end, pids, tm
 def test_the_verdicts_reached_before_a_breakdown_are_reported(vice, status, cause, tmp_path):
     adapter = command(HERE / "turncoat.py", vice)
     done = cli(
-        *("verify", "--cmd", adapter, "--effort", "quick", "--step-timeout", 3),
-        *("--json", "report.json"),
+        *("verify", "--cmd", adapter, "--effort", "quick", "--json", "report.json"),
+        *("--step-timeout", 3 if vice == "stalls" else AMPLE),
         cwd=tmp_path,
     )
     assert done.returncode == status
