@@ -9,7 +9,7 @@ from harnesscheck._config import Config
 from harnesscheck._errors import UsageError
 from harnesscheck._pool import Pool
 from harnesscheck._report import Report
-from harnesscheck._verify import Settings, verify
+from harnesscheck._verify import Settings, Unfinished, verify
 from harnesscheck._worker import Source
 
 
@@ -30,7 +30,12 @@ def check(
     settings = replace(settings, known=tuple(entry.saved for entry in baseline.known.values()))
     with Pool(source, config.jobs, config.step_timeout, config.seconds_for_a_part) as pool:
         stale = _baseline.find_stale(baseline, pool, settings)
-        report = verify(pool, source.name, settings, progress)
+        try:
+            report = verify(pool, source.name, settings, progress)
+        except Unfinished as fault:
+            if path is not None:
+                fault.report = _baseline.applied(baseline, stale, fault.report)
+            raise
     if path is None:
         return report
     if write_baseline and not report.interrupted:

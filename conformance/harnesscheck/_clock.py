@@ -78,6 +78,7 @@ def shims() -> Iterator[None]:
         yield
         return
     _find_sites()
+    modules = len(sys.modules)
     patched = [(space, name, real) for space, name, real in _sites if space.get(name) is real]
     for space, name, real in patched:
         space[name] = _SHIMS[id(real)]
@@ -88,6 +89,17 @@ def shims() -> Iterator[None]:
         type.__setattr__(threading.Thread, "start", start_thread)
         for space, name, real in patched:
             space[name] = real
+        if len(sys.modules) != modules:
+            _restore_latecomers({id(_SHIMS[id(real)]): real for _, _, real in patched})
+
+
+def _restore_latecomers(reals: Mapping[int, object]) -> None:
+    """A module that was first imported under the shims has copied them."""
+    for module in sys.modules.keys() - _scanned:
+        space = getattr(sys.modules[module], "__dict__", {})
+        for name, value in list(space.items()):
+            if id(value) in reals:
+                space[name] = reals[id(value)]
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from harnesscheck._errors import Mishap
-from harnesscheck._part import Offer, Scenario, SomePart
+from harnesscheck._part import Offer, Pick, Scenario, SomePart
 from harnesscheck._run import Bench, Outcome, Run
 from harnesscheck._search import Searcher
 
@@ -26,7 +26,7 @@ class PartMachine(RuleBasedStateMachine):
 
     def __init__(self, bench: Bench) -> None:
         super().__init__()
-        self._bench = bench
+        self._bench, self._begun = bench, False
         self._run: Run | None = None
 
     def _judged(self, outcome: Outcome) -> None:
@@ -40,7 +40,13 @@ class PartMachine(RuleBasedStateMachine):
 
     @initialize(data=st.data())
     def set_up(self, data: st.DataObject) -> None:
-        setup = self._chosen(self._bench.part.pick_setup(self._bench.offer, partial(_pick, data)))
+        self._begin(partial(_pick, data))
+
+    def _begin(self, pick: Pick) -> None:
+        if self._begun:
+            return
+        self._begun = True
+        setup = self._chosen(self._bench.part.pick_setup(self._bench.offer, pick))
         try:
             self._run = Run(self._bench, setup)
         except Mishap as mishap:

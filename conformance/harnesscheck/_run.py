@@ -89,8 +89,8 @@ class Run:
             self.bench.watch.end()
 
     def step(self, step: object) -> None:
+        self.steps.append(step)  # first: if the watch refuses it, it is still part of the scenario
         self.bench.watch.step(step)
-        self.steps.append(step)
         facts = self._world.step(step)
         self.facts.extend(facts)
         self.guide.see(step, facts)

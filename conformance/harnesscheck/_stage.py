@@ -4,12 +4,14 @@ import asyncio
 import inspect
 import threading
 import time
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack
 from typing import Generic, TypeVar, cast
 
 from harnesscheck import _clock
+from harnesscheck._culprit import culprit
 from harnesscheck._errors import AdapterError, Mishap
 from harnesscheck._threads import Abandoned, Job
 from harnesscheck._virtual_loop import VirtualLoop
@@ -234,4 +236,5 @@ async def resolve(function: Callable[[], _T | Awaitable[_T]]) -> _T:
 
 
 def _exited(error: SystemExit) -> Mishap:
-    return Mishap(f"the target called sys.exit({error.code!r})")
+    where = culprit(traceback.extract_tb(error.__traceback__))
+    return Mishap(f"the target called sys.exit({error.code!r}){where}")

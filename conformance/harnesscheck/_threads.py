@@ -6,12 +6,14 @@ no virtual time, and a run with threads is as repeatable as one without.
 
 import asyncio
 import threading
+import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
 from harnesscheck import _clock
+from harnesscheck._culprit import culprit
 from harnesscheck._errors import Mishap
 
 _PATIENCE = 5.0  # real seconds for which a job may run without finishing or parking
@@ -114,6 +116,7 @@ class LockStep:
 
 def stray_thread(thread: threading.Thread) -> Mishap:
     return Mishap(
-        f"the target started a thread of its own ({type(thread).__name__}), which virtual time "
+        f"the target started a thread of its own ({type(thread).__name__})"
+        f"{culprit(traceback.extract_stack())}, which virtual time "
         'cannot follow; declare Target(..., clock="real")'
     )

@@ -5,20 +5,18 @@ import math
 import os
 import pickle
 import queue
-import re
 import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, cast
 
 from harnesscheck import _journal
+from harnesscheck._culprit import culprit_in
 from harnesscheck._errors import UsageError
 from harnesscheck._tally import Lost
 from harnesscheck._worker import Hello, Order, Source
@@ -28,7 +26,6 @@ OUT_OF_TIME = "the search ran out of real time (see --part-timeout)"
 _BETWEEN_SCENARIOS = 180.0  # seconds for loading a target, or for the suite's own work
 _TAIL_BYTES = 8192
 _START = "from harnesscheck._worker import main; main()"
-_LAST_WORDS = 'File "<string>", line 1, in <module>'  # the outermost frame, which runs `_START`
 _GONE = object()
 
 
@@ -154,25 +151,4 @@ class Worker:
     def _died(self, what: str, hung: bool = False) -> Died:
         self._stop()
         output = self._tail.decode(errors="replace")
-        return Died(Lost(self._journal.scenario(), what + _culprit(output)), output, hung)
-
-
-def _culprit(output: str) -> str:
-    """The target's innermost frame, from faulthandler's stack or an uncaught error's traceback."""
-    _, found, stack = output.rpartition("Current thread")
-    stack = stack if found else output.rpartition("most recent call first")[2]
-    if frames := re.findall(r'File "(.+)", line (\d+) in (.+)', stack):
-        return _own_frame(frames)
-    if _LAST_WORDS not in output:  # any other traceback is one that the target printed and survived
-        return ""
-    traceback = output.rpartition(_LAST_WORDS)[2]
-    frames = re.findall(r'File "(.+)", line (\d+), in (.+)', traceback)
-    return f" after {traceback.strip().splitlines()[-1]:.200}{_own_frame(frames[::-1])}"
-
-
-def _own_frame(frames: Sequence[tuple[str, str, str]]) -> str:
-    stdlib, ours = sysconfig.get_path("stdlib"), os.path.dirname(__file__) + os.sep
-    for file, line, function in frames:
-        if not file.startswith((ours, "<")) and ("-packages" in file or stdlib not in file):
-            return f", in {function.strip()} ({os.path.basename(file)}, line {line})"
-    return ""
+        return Died(Lost(self._journal.scenario(), what + culprit_in(output)), output, hung)

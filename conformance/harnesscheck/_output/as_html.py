@@ -87,7 +87,7 @@ def _troubles(report: Report, files: Files) -> Iterator[Markup]:
 
 def _filter(counts: Counter[Verdict]) -> Markup:
     boxes = (
-        tag(f"label.{v}", tag("input", type="checkbox", value=v, checked=""), f"{counts[v]} {v}")
+        tag(f"label.{v}", tag("input", type="checkbox", value=v, checked=""), f"{v} ({counts[v]})")
         for v in _ORDER
         if counts[v]
     )

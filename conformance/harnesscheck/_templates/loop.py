@@ -54,8 +54,9 @@ def adapter(setup: port.Setup) -> port.Session:
 def fire(hook: port.Hook, occasion: mine.Occasion) -> None:
     # YOUR CODE: call the suite's hook from yours, and turn its Abort into your own.
     call = occasion.call
+    name, arguments = (call.tool, call.arguments) if call else (occasion.note, None)
     try:
-        hook(call.tool if call else occasion.note, call and call.arguments, occasion.message)
+        hook(name, arguments, occasion.message)
     except port.Abort as abort:
         raise mine.HookAbort(str(abort)) from None
 

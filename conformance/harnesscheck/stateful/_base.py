@@ -60,6 +60,7 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
 
     def step(self, step: Step) -> None:
         """Take one step, from a rule of your own. One that makes no sense now does nothing."""
+        self._begin(lambda options: options[0])  # if this rule is an `initialize` that came first
         self._act(lambda run: run.step(step))
 
     def _chosen(self, suggested: object) -> object:
