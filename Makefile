@@ -25,6 +25,7 @@ prove: $(VENV)/.dev
 
 docs: $(VENV)/.dev ## the pages that are generated from the code
 	$(BIN)/python scripts/rules_page.py
+	$(BIN)/python scripts/proofs_page.py
 	$(BIN)/python scripts/wire_docs.py
 
 mutants: $(VENV)/.dev ## rules against mutants, by search alone, over 10 seeds

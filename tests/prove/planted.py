@@ -131,7 +131,7 @@ BUGS = [
     Bug("loop.raised", "else limit + extra", "else limit + max(extra, 1)",
         "contract a-bare-resume-renews-nothing an-extension-buys-what-it-says"),
     Bug("loop.extended", "budget.tool_calls, extra.tool_calls", "budget.tool_calls, extra.turns",
-        "each-limit-is-extended-by-its-own-amount done-stays-reachable"),
+        "each-limit-is-extended-by-its-own-amount"),
     Bug("loop.reflect", "return Choice.FINISH if wish is Choice.NEXT and not steps_left else wish",
         "return wish", "contract the-plan-is-followed-to-its-end done-stays-reachable"),
     Bug("loop.reflect", "REPLAN if bad_call else", "REPLAN if bad_call and steps_left else",
