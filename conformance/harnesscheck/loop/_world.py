@@ -34,7 +34,7 @@ class World:
         self._values: list[Json] = []
         self._log: list[tuple[str, str]] = []  # as last read: each event's type, and data as text
         self._times: list[Json] = []
-        build: Callable[[], Awaitable[port.Session]] = partial(self._build, None)
+        build: Callable[[], port.Session | Awaitable[port.Session]] = partial(self._build, None)
         self._session: port.Session = self._stage.build(build)
         self._live = self._session
 
@@ -48,7 +48,7 @@ class World:
             self._stage.advance(step.ms)
         else:
             self._props.new_input()
-            take: Callable[[], Awaitable[None]] = partial(self._take, step)
+            take: Callable[[], Awaitable[None] | None] = partial(self._take, step)
             self._stage.call(take)
         if self._props.misuse is not None:
             raise self._props.misuse

@@ -13,6 +13,7 @@ _DECODER = json.JSONDecoder()
 
 # Well inside Python's recursion limit, so that what was accepted once can always be read again.
 MAX_DEPTH = 100
+_MAX_BITS = 14_000  # Python writes no integer of more than 4,300 digits
 
 
 def dump(value: Json) -> str:
@@ -25,7 +26,11 @@ def load(line: str) -> JsonObject:
 
 def copy(value: object, depth: int = 0) -> Json:
     """A deep copy of a JSON value, or a ValueError that says why it is not one."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int):
+        if value.bit_length() > _MAX_BITS:
+            raise ValueError("not a JSON value: an integer with too many digits to write")
         return value
     if depth >= MAX_DEPTH:
         raise ValueError(f"not a JSON value: nested more than {MAX_DEPTH} deep, or circular")

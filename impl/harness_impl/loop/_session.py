@@ -164,6 +164,8 @@ class Session:
         if self.machine.state is State.EXECUTING:
             self.machine.fire(Trigger.SKIP)
         self.in_step, self.choice = False, Choice(text(event, "then"))
+        if self.choice is Choice.NEXT and self.started == len(self.committed().steps):
+            raise ValueError(f"no step follows step {self.step_id}")
         self.edited.clear()
         self.rejected.clear()
 

@@ -37,7 +37,7 @@ from harness_spec.loop._trace import (
 from harness_spec.loop._values import Input, Reason, Topic
 
 LONG_PLAN = 5000
-_LONGISH_PLAN = 100  # a fault that needs more steps than this to show is one of length
+LONGISH_PLAN = 100  # a fault that needs more steps than this to show is one of length
 
 _CAUSES = {
     Input.RUN: Trigger.RUN,
@@ -192,7 +192,7 @@ class Judge:
         self._progress.plan(fact.steps, extended)
         if fact.steps is None:
             self._crashed()
-        elif len(fact.steps) > _LONGISH_PLAN:
+        elif len(fact.steps) > LONGISH_PLAN:
             self._court.enter(rules.LONG_PLANS)
             self._long |= len(fact.steps) >= LONG_PLAN
 

@@ -8,6 +8,7 @@ from harness_spec._codec import encode
 from harness_spec._json import canonical
 from harness_spec._judgement import Judgement
 from harness_spec.loop import _rules as rules
+from harness_spec.loop._judge import LONGISH_PLAN
 from harness_spec.loop._trace import (
     Act,
     Fact,
@@ -24,15 +25,17 @@ from harness_spec.loop._trace import (
 
 def judge_rerun(judgement: Judgement, first: Sequence[Fact], second: Sequence[Fact]) -> None:
     """Hold a trace against another of the same steps, run at another time with other luck."""
-    crashed = False
+    crashed = long = False
     for index, (one, other) in enumerate(zip_longest(first, second)):
         crashed |= isinstance(one, Hooked) and one.act is Act.CRASH
         crashed |= isinstance(one, Planned) and one.steps is None
+        long |= isinstance(one, Planned) and len(one.steps or ()) > LONGISH_PLAN
         if one != other and _timeless(one) != _timeless(other):
             if isinstance(one, Logged) and isinstance(other, Logged):
                 one, other = _from_difference(one, other), _from_difference(other, one)
             message = f"one run gave {_timeless(one):.200}, another {_timeless(other):.200}"
-            within = (rules.CRASH_CONTAINED,) if crashed else ()
+            # Where a stack overflows depends on how deep the caller's own stack was.
+            within = (rules.LONG_PLANS,) * long + (rules.CRASH_CONTAINED,) * crashed
             at = min(index, len(first) - 1)
             judgement.check(rules.DETERMINISTIC, False, at, message, within=within)
             return
