@@ -71,7 +71,6 @@ def rule_tests(
 
     @pytest.mark.parametrize(("_search", "_name"), cases)
     def test(_search: _Search, _name: str) -> None:
-        __tracebackhide__ = True  # a skip is then put down to the user's file, not to this one
         _search.conclude(_name)
 
     return test
@@ -138,7 +137,6 @@ class _Search:
             yield f"{self.part}.{_BASELINE}"
 
     def conclude(self, name: str) -> None:
-        __tracebackhide__ = True
         if isinstance(self._outcome, str):
             pytest.fail(self._outcome, pytrace=False)
         report, files = self._outcome

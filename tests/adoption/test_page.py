@@ -17,6 +17,7 @@ RACE = "[id='dispatch.key-collapses']"
 @pytest.fixture(scope="module")
 def browser():
     api = pytest.importorskip("playwright.sync_api")
+    report_of(NAIVE), hostile_report()  # cached now, as Playwright keeps an event loop running
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(
