@@ -1,5 +1,6 @@
 """The reference loop behind the loop port."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,6 +9,9 @@ from harness_spec import JsonObject
 from harnesscheck import loop as port
 
 FEATURES = frozenset({"replay", "close", "step-ids", "replan", "review", "batches", "every-state"})
+
+# The suite makes hooks raise on purpose. With no handler, each would go to standard error.
+logging.getLogger("harness_impl.loop").addHandler(logging.NullHandler())
 
 
 def adapter(setup: port.Setup) -> port.Session:
