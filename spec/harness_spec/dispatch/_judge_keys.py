@@ -79,6 +79,8 @@ def _judge_rerun(
         message = f"{prior.tool.name} runs again for key {key!r} while its first run goes on"
         holds = not running or prior.tool.idempotent
         unless.append(rules.KEY_REMEMBERS_UNKNOWN)
+        if any(attempt is not prior for attempt in running):  # it was retried while it ran
+            unless.append(rules.UNSAFE_TIMEOUT_NEVER_RETRIES)
         hearing.check(rules.KEY_EXPIRES, holds, when, message, unless=unless)
 
 
