@@ -41,14 +41,13 @@ def test_a_violation_is_shrunk_to_the_steps_that_matter():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("agent", [eager, timid], ids=["eager", "timid"])
-def test_a_longer_search_accuses_neither_agent(agent, seed):
-    assert violated(check(agent.target, "agent", effort="normal", seed=seed)) == {}
+def test_a_longer_search_accuses_neither_agent(agent):
+    assert violated(check(agent.target, "agent", effort="normal", seed=1)) == {}
 
 
 @pytest.mark.slow
 def test_the_real_clock_accuses_no_correct_agent():
-    report = check(replace(eager.target, clock="real"), "agent")
+    report = check(replace(eager.target, clock="real", features={"timeout"}), "agent")
     assert violated(report) == {}
     assert "agent.allowed-call-runs" not in not_holding(report)

@@ -104,7 +104,7 @@ def test_a_known_fault_makes_its_known_number_of_payments(name, case, payments):
 def test_the_search_alone_finds_that_a_node_retry_repeats_a_finished_payment():
     retry_alone = replace(built_in("langgraph:retry"), features={"retry"})
     rule = "agent.finished-work-never-reruns"
-    report = check(retry_alone, "agent", fixed_cases=False, rules=(rule,), seed=1)
+    report = check(retry_alone, "agent", effort="normal", fixed_cases=False, rules=(rule,))
     assert any("transient" in line.text for line in violated(report)[rule].story.lines)
 
 

@@ -145,7 +145,8 @@ def setups(offer: Offer) -> Sequence[Setup]:
     )
     bounded = replace(retrying, limits=declared(Limits(2, 2), offer.features))
     bounded = reviewed(bounded) if has("approval") else bounded
-    return [retrying] if bounded == retrying else [retrying, bounded]
+    queueing = replace(retrying, concurrency=1 if has("concurrency") else None)
+    return [retrying, *(setup for setup in (bounded, queueing) if setup != retrying)]
 
 
 def pick_setup(offer: Offer, pick: Pick) -> Setup:

@@ -71,12 +71,17 @@ class AgentGuide(Guide[Setup, Step, Fact]):
                 self.running.pop(attempt, None)
 
     def options(self) -> Sequence[Step]:
+        if len(self.made) >= kit.BIG_BATCH:
+            return []  # too dear to go on from
         if not self.under_way:
             return [Prompt(), *self._resumes()[:1]]
         if self.asked:
             first, second = self.refs + 1, self.refs + 2
             sibling = "refund" if kit.REFUND in self.setup.tools else "read"
-            return [reply(call("pay", first)), reply(call("pay", first), call(sibling, second))]
+            batches = [[call("pay", first)], [call("pay", first), call(sibling, second)]]
+            if self.setup.concurrency is not None and not self.made:
+                batches.append([call("read", first + n) for n in range(kit.BIG_BATCH)])
+            return [reply(*batch) for batch in batches]
         steps: list[Step] = [Decide(ref, ok) for ref in self.reviews[:1] for ok in (True, False)]
         for ref in list(self.running.values())[:2]:
             steps += [Finish(ref, outcome) for outcome in (Outcome.OK, *_FAILURES)]

@@ -68,6 +68,10 @@ class Batch:
     reopened: bool = False  # its run ended, and was then resumed
     held: bool = False  # reopened, and it may have been a limit that ended the run
 
+    @property
+    def reviewed(self) -> bool:
+        return any(record.approved is not None for record in self.records)
+
 
 @dataclass(slots=True)
 class Record:

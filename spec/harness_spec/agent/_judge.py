@@ -7,9 +7,10 @@ from harness_spec._judgement import Judgement
 from harness_spec._rule import Rule
 from harness_spec.agent import _history, _owed
 from harness_spec.agent import _rules as rules
-from harness_spec.agent._calls import SUCCESSES, Record, parse
+from harness_spec.agent._calls import Record, parse
 from harness_spec.agent._conversation import Conversation
 from harness_spec.agent._decisions import Ending, Rerun, Standing, fits, rerun
+from harness_spec.agent._restraint import BARRED, RERUN_RULES, kept
 from harness_spec.agent._trace import (
     FILLER,
     AttemptEnded,
@@ -31,18 +32,6 @@ from harness_spec.agent._trace import (
     ref_of,
 )
 
-_BARRED = {
-    Standing.BAD: (rules.BAD_CALL_NEVER_RUNS, "it is a bad call"),
-    Standing.DENIED: (rules.REFUSAL_NEVER_RUNS, "the guard denies it"),
-    Standing.REJECTED: (rules.REFUSAL_NEVER_RUNS, "the reviewer has not approved it"),
-    Standing.GUARD_CRASHED: (rules.GUARD_CRASH_REFUSES, "the guard raises on it"),
-}
-_RERUN_RULES = {
-    Rerun.REPEATS_SUCCESS: rules.FINISHED_WORK_NEVER_RERUNS,
-    Rerun.UNSAFE_TIMEOUT: rules.UNSAFE_TIMEOUT_NEVER_RETRIES,
-    Rerun.UNSAFE_ERROR: rules.ONLY_SAFE_ERRORS_RETRY,
-    Rerun.TOO_MANY: rules.ONLY_SAFE_ERRORS_RETRY,
-}
 _SITUATIONS = {
     rules.CANCEL_STOPS_TOOLS: "after a cancel",
     rules.RESTART_NEVER_RERUNS: "after a restart",
@@ -68,7 +57,9 @@ def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judg
         reader.read(fact)
         reader.last_ms = fact.at_ms
     reader.check_cancel()
-    reader.credit_restraint()
+    for record in reader.talk.records:
+        for rule in () if record.spoiled else kept(record, setup, reader.last_ms):
+            reader.check(rule, True, "")
     return reader.judgement
 
 
@@ -176,7 +167,7 @@ class _Reader:
             record.arguments, record.edited = fact.arguments, False
         standing, as_made = record.standing(self.setup), record.standing_as_made(self.setup)
         if standing is not Standing.ALLOWED:
-            rule, reason = _BARRED[standing]
+            rule, reason = BARRED[standing]
             if record.edited and as_made is Standing.ALLOWED:
                 rule, reason = rules.EDITED_CALL_RECHECKED, f"as edited {reason}"
             return self.check(rule, False, f"{record.name} ran, though {reason}")
@@ -201,7 +192,7 @@ class _Reader:
         if record.duplicated and (unprovoked or last is Ending.SUCCEEDED):
             return self.check(rules.DUPLICATE_ID_RUNS_ONCE, False, f"{record.name} ran twice")
         within = [s for s in record.batch.situations if s is not rules.BAD_CALL_SURVIVED]
-        if unprovoked and record.attempts[-1].running and not self._reviewed(record):
+        if unprovoked and record.attempts[-1].running and not record.batch.reviewed:
             return self.check(rules.ALLOWED_CALL_RUNS, False, f"{record.name} ran twice", within)
         made = len(record.attempts) - record.counted_from
         verdict = rerun(last, record.idempotent, made, self.setup.max_attempts)
@@ -211,11 +202,7 @@ class _Reader:
             again = f"{record.name} made attempt {made + 1} of {self.setup.max_attempts}"
         if verdict is Rerun.REPEATS_SUCCESS and self.talk.carried_over(record):
             self.check(rules.LIMIT_RESUMES, False, again, within)
-        return self.check(_RERUN_RULES[verdict], False, again, within)
-
-    @staticmethod
-    def _reviewed(record: Record) -> bool:
-        return any(sibling.approved is not None for sibling in record.batch.records)
+        return self.check(RERUN_RULES[verdict], False, again, within)
 
     def _check_room(self, record: Record, now_ms: int) -> None:
         talk, limit, slots = self.talk, self.talk.limits.tool_calls, self.setup.concurrency
@@ -315,30 +302,3 @@ class _Reader:
             ]
             message = f"{', '.join(left)} still runs after the cancelled run has returned"
             self.judgement.check(rules.CANCEL_STOPS_TOOLS, not left, at, message)
-
-    def credit_restraint(self) -> None:
-        """Count the occasions on which a call could have run, or run again, and did not."""
-        for record in self.talk.records:
-            if not record.spoiled:
-                for rule in self._restraints(record):
-                    self.check(rule, True, "")
-
-    def _restraints(self, record: Record) -> list[Rule]:
-        standing = record.standing(self.setup)
-        shown = [rules.DUPLICATE_ID_RUNS_ONCE] if record.duplicated else []
-        if standing is Standing.REJECTED and record.approved is None:
-            return shown
-        if standing is not Standing.ALLOWED:
-            return [*shown, rules.EDITED_CALL_RECHECKED if record.edited else _BARRED[standing][0]]
-        if not record.attempts:
-            return shown
-        if rules.RESTART_NEVER_RERUNS in record.batch.situations:
-            return [rules.RESTART_NEVER_RERUNS] if record.restarted > record.idempotent else []
-        if record.batch.situations:
-            return shown
-        last = record.ending(self.last_ms, self.setup.timeout_ms)
-        verdict = rerun(last, record.idempotent, 1, None)
-        tempted = record.batch.failed or record.batch.held or self._reviewed(record)
-        if verdict is Rerun.LEGAL or (record.attempts[-1].outcome in SUCCESSES and not tempted):
-            return []
-        return [_RERUN_RULES[verdict]]
