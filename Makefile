@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: verify test test-slow lint prove docs mutants scoreboard bench
+.PHONY: verify test test-slow lint prove docs mutants mutation scoreboard bench
 
 verify: $(VENV)/.base ## verify the reference
 	$(BIN)/harnesscheck verify --jobs 2
@@ -31,6 +31,9 @@ docs: $(VENV)/.dev ## the pages that are generated from the code
 mutants: $(VENV)/.dev ## rules against mutants, by search alone, over 10 seeds
 	$(BIN)/python scripts/mutants.py $(ARGS)
 
+mutation: $(VENV)/.mutation ## mutmut's mutants of the reference, with `verify` as the only test
+	$(BIN)/python scripts/mutation $(ARGS)
+
 scoreboard: $(VENV)/.all
 	$(BIN)/python scripts/scoreboard.py
 
@@ -41,6 +44,10 @@ $(VENV)/.base: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.base
 	$(INSTALL) '.[dev,prove,mcp,score]'
+	touch $@
+
+$(VENV)/.mutation: $(VENV)/.base
+	$(INSTALL) '.[mutation]'
 	touch $@
 
 $(VENV)/.all: $(VENV)/.dev
