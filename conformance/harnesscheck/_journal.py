@@ -11,6 +11,7 @@ from harnesscheck._part import Scenario, SomeScenario
 from harnesscheck._tally import Lost
 
 SIZE = 8 * 2**20
+_REMEMBERED, _SMALL = 2000, 2000  # how many entries are kept pickled, and of how many bytes
 _HEAD = struct.Struct("QQ")  # a pulse, and where the entries end; 0 between scenarios
 
 
@@ -20,6 +21,7 @@ class Journal:
             self._memory = mmap.mmap(file.fileno(), SIZE)
         self._pulse = self._end = 0
         self._entries: list[object] = []
+        self._pickled: dict[int, tuple[object, bytes]] = {}  # by id, which holding it keeps unique
         self.fatal: Sequence[Lost] = ()  # these killed an earlier worker, so they are not run
 
     def begin(self, setup: object) -> None:
@@ -34,7 +36,7 @@ class Journal:
             for lost in self.fatal:
                 if lost.scenario == so_far:
                     raise Mishap(lost.reason)
-        entry = pickle.dumps(step)
+        _, entry = self._pickled.get(id(step)) or self._pickle(step)
         if self._end + len(entry) <= SIZE:
             self._memory[self._end : self._end + len(entry)] = entry
             self._end += len(entry)
@@ -58,6 +60,15 @@ class Journal:
 
     def close(self) -> None:
         self._memory.close()
+
+    def _pickle(self, step: object) -> tuple[object, bytes]:
+        """A search takes the same frozen steps again and again, and pickling one is slow."""
+        pair = step, pickle.dumps(step)
+        if len(self._pickled) == _REMEMBERED:
+            self._pickled.clear()
+        if len(pair[1]) <= _SMALL:
+            self._pickled[id(step)] = pair
+        return pair
 
     def _beat(self) -> None:
         self._pulse += 1

@@ -222,9 +222,13 @@ class _Control:
 
 
 def _share(whole: Sequence[Sequence[Unit]], shard: int, shards: int) -> list[list[Unit]]:
-    """Units are dealt out in turn. Every shard runs the fixed cases, so it meets every rule."""
+    """Units are dealt out in turn. Every shard runs the cheapest, so that it meets every rule."""
+
+    def for_all(unit: Unit) -> bool:
+        return isinstance(unit, Fixed) or (isinstance(unit, Enumeration) and unit.depth == 1)
+
     turns = cycle(range(shards))
-    return [[u for u in wave if isinstance(u, Fixed) or next(turns) == shard] for wave in whole]
+    return [[u for u in wave if for_all(u) or next(turns) == shard] for wave in whole]
 
 
 def absent_part(part: str, rules: Sequence[Rule]) -> PartReport:

@@ -124,13 +124,14 @@ def dawdle(call):
     select.select([], [], [], 0.5)
 
 
-def crash_with_a_key(call):
-    if call.key:
-        crash()
+def crash_after_a_timeout(reply):
+    return crash() if isinstance(reply, Error) and reply.kind == "timeout" else reply
 
 
 dawdles = Target(dispatch=altered(wrong_code, dawdle))
-often_crashes = Target(dispatch=altered(no_code, crash_with_a_key), features=FEATURES)
+often_crashes = Target(
+    dispatch=altered(lambda reply: no_code(crash_after_a_timeout(reply))), features=FEATURES
+)
 flaky = Target(dispatch=altered(wrong_once), features=FEATURES)
 hostile = Target(dispatch=altered(raise_hostile), features=FEATURES)
 spins_in_the_gate = Target(

@@ -66,6 +66,7 @@ def searches():
     return Path("searches").read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_each_rule_is_a_test_from_one_search_beside_async_tests(cli):
     tests = run("'mine.py:worse'", more=NEIGHBOURS)
     outcome, text = tests["dispatch.error-codes"]
@@ -115,17 +116,30 @@ def test_a_deep_search_has_one_shard_on_each_xdist_worker():
     assert tests["dispatch.backs-off-1of2"][0] == "passed"
 
 
+def test_each_verdict_becomes_its_outcome(only_fixed_cases):
+    test = rule_tests(f"{TARGETS}:worse", parts=["dispatch", "gate"])
+    cases = {case.id: case.values for case in test.pytestmark[0].args[1]}
+    test(*cases["dispatch.key-collapses"])
+    with pytest.raises(pytest.fail.Exception, match="call #1 asks for"):
+        test(*cases["dispatch.error-codes"])
+    with pytest.raises(pytest.xfail.Exception, match="violated SHOULD"):
+        test(*cases["dispatch.key-expires"])
+    with pytest.raises(pytest.skip.Exception, match="no gate part"):
+        test(*cases["gate.budget"])
+
+
 def test_shards_share_out_the_whole_search_and_each_has_the_fixed_cases():
     def units(shard):
         settings = _verify.Settings(effort="deep", shard=shard)
         inquiry = _verify.Inquiry(Here(InProcess(targets.sound)), "dispatch", settings)
-        return [repr(unit) for wave in inquiry.waves for unit in wave]
+        waves = [[repr(unit) for unit in wave] for wave in inquiry.waves]
+        return waves[:2], [unit for wave in waves[2:] for unit in wave]
 
-    fixed, *whole = units((0, 1))
-    shards = [units((number, 3)) for number in range(3)]
-    assert [shard[0] for shard in shards] == [fixed] * 3
-    assert sorted(unit for shard in shards for unit in shard[1:]) == sorted(whole)
-    assert max(map(len, shards)) - min(map(len, shards)) <= 1
+    cheapest, rest = units((0, 1))
+    firsts, shares = zip(*(units((number, 3)) for number in range(3)), strict=True)
+    assert firsts == (cheapest,) * 3
+    assert sorted(unit for share in shares for unit in share) == sorted(rest)
+    assert max(map(len, shares)) - min(map(len, shares)) <= 1
 
 
 def test_there_is_no_plugin_to_slow_anybody_down():
