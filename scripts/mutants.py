@@ -1,9 +1,8 @@
 """Prints the matrix of rules against mutants, found by search alone: the fixed cases are off.
 
 Exits 1 unless every mutant is caught under its own rule in every seed, and blamed under no rule
-that it does not list. The first seed's search runs to its end, to see everything that is blamed.
-The others stop once the mutant's own rule has a shrunk and confirmed counterexample, unless
---in-full is given.
+that it does not list. A seed's search stops once the mutant's own rule has a shrunk and confirmed
+counterexample, except for the first --in-full seeds, which run on to see all that is blamed.
 """
 
 import argparse
@@ -49,11 +48,11 @@ def blamed(args: argparse.Namespace, which: tuple[str, int]) -> Counter[str]:
             for unit in (unit for wave in inquiry.waves for unit in wave):
                 inquiry.search([unit], str)
                 inquiry.shrink()
-                if seed and not args.in_full and caught():
+                if seed >= args.in_full and caught():
                     break
             found = violated(inquiry.report())
             # A search that was stopped may not yet have seen what explains another rule's charge.
-            seeds.update(r for r in found if r == mutant.rule or args.in_full or not seed)
+            seeds.update(r for r in found if r == mutant.rule or seed < args.in_full)
     return seeds
 
 
@@ -63,7 +62,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="mutants whose name contains this")
     parser.add_argument("--effort", default="normal", choices=["quick", "normal", "deep"])
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--in-full", action="store_true", help="run every seed to its end")
+    parser.add_argument("--in-full", type=int, default=1, help="seeds that run to their end")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
     chosen = [
