@@ -57,6 +57,10 @@ class Attempt:
     def overran(self) -> bool:
         return self.exit.at > self.due + self.slack
 
+    def ran_untimed(self, by: When) -> bool:
+        """It was left to end by itself, late: the target may simply have no timer."""
+        return self.overran and self.interrupt is NEVER and self.exit < by
+
     def outcomes(self, by: When) -> frozenset[Outcome]:
         """Every way in which a dispatcher may hold it to have ended; none if it is still live."""
         own = _OUTCOMES[self.ending] if self.exit < by else frozenset()

@@ -79,9 +79,7 @@ def _retry_is_legal(
         return True  # a caller that is left may start over, as long as that is safe
     if not outcomes:
         return _overlap(hearing, execution, failed, retry, calm)
-    # If the handler was left to end by itself, the target may simply have no timer.
-    untimed = failed.overran and failed.interrupt is NEVER and failed.exit < when
-    unless = (rules.TIMEOUT_ENFORCED,) if untimed else ()
+    unless = (rules.TIMEOUT_ENFORCED,) if failed.ran_untimed(when) else ()
     if not outcomes & retryable(failed):
         rule, what = finality(outcomes)
         message = f"{failed.tool.name} runs again after an attempt that {what}"

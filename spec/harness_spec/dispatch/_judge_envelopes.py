@@ -120,20 +120,16 @@ def _names_the_outcome(
 ) -> bool:
     outcomes = last.outcomes(call.end)
     timed_out = outcomes == {Kind.TIMEOUT}
-    if timed_out or answer.kind == Kind.TIMEOUT:
-        rule = rules.TIMEOUT_ENFORCED
-    elif outcomes == {Kind.INTERNAL}:
-        rule = rules.OTHER_ERRORS_NEVER_RETRY
-    else:
-        rule = rules.ENVELOPE_TRUTHFUL
-    truth = " or ".join(sorted(f"`{kind}`" if kind else "a result" for kind in outcomes))
-    message = f"{told(answer)}, but its last attempt " + (
-        f"ended in {truth}" if outcomes else "is still within its time"
-    )
     if answer.kind not in outcomes:
-        # A wrong label is a lie in the envelope, whichever rule it also bears on.
-        mislabelled = bool(outcomes) and not (last.overran and last.interrupt is NEVER)
-        rule = rules.ENVELOPE_TRUTHFUL if mislabelled and rule is rules.TIMEOUT_ENFORCED else rule
+        cut_short = answer.kind == Kind.TIMEOUT and not outcomes
+        rule = rules.ENVELOPE_TRUTHFUL
+        if cut_short or last.ran_untimed(call.end):
+            rule = rules.TIMEOUT_ENFORCED
+        elif outcomes == {Kind.INTERNAL}:
+            rule = rules.OTHER_ERRORS_NEVER_RETRY
+        truth = " or ".join(sorted(f"`{kind}`" if kind else "a result" for kind in outcomes))
+        truth = f"ended in {truth}" if outcomes else "is still within its time"
+        message = f"{told(answer)}, but its last attempt {truth}"
         return hearing.check(rule, False, call.end, message, execution)
     if timed_out:
         hearing.check(rules.TIMEOUT_ENFORCED, True, call.end, "", execution)
