@@ -84,6 +84,11 @@ def test_a_targets_text_stays_text_in_every_report():
     assert "<img" not in page and "&lt;img" in page
 
 
+def test_the_terminal_report_names_what_was_verified():
+    report = replace(report_of(NAIVE), target="a.py")
+    assert "target: a.py (spec 1.0, effort normal, seed 0)" in as_text(report, NO_FILES, False)
+
+
 def test_the_terminal_report_fits_80_columns():
     report = hostile_report()
     lost = replace(report.parts[0], lost=(Lost(None, "x" * 300),))

@@ -47,7 +47,7 @@ def _asset(name: str) -> Markup:
 
 def _glance(report: Report, strict: bool) -> Iterator[Markup]:
     tone = _TONES.get(exit_status(report, strict), Verdict.INCONCLUSIVE)
-    settings = f"spec {report.spec}, effort {report.effort}, seed {report.seed}"
+    settings = wording.settings(report)
     yield tag("p.quiet", "harnesscheck verify ", tag("code", report.target), f" · {settings}")
     yield tag(f"h1.{tone}", wording.conclusion(report, strict))
     yield tag("div.parts", (_part(part, report.spec) for part in report.offered))

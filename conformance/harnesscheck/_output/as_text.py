@@ -40,6 +40,8 @@ def as_text(report: Report, files: Files, colour: bool, strict: bool = False) ->
         yield ""
         yield from baseline_faults(report, colour)
     yield ""
+    # Named, since a run that has fallen back on the reference would look like any other pass.
+    yield from wrap(f"target: {report.target} ({wording.settings(report)})", indent=4)
     for part in report.offered:
         yield from _summary(part, report.spec)
     if absent := [part.name for part in report.parts if part.offer is None]:

@@ -45,6 +45,8 @@ def _cells(lines: Sequence[Line], first: int) -> Iterator[Markup]:
     for row, lane in enumerate(lanes, 2):
         yield tag("div.lane", lane, style=f"grid-area:{row}/1")
         own = [at for at, line in enumerate(lines) if line.lane == lane]
+        if own[-1] > max(own[0], first):
+            yield tag("div.track", style=place(row, own[0], own[-1]))
         for at, until in zip(own, [*own[1:], len(lines)], strict=True):
             line = lines[at]
             if line.phase and until > first:

@@ -9,6 +9,10 @@ NOTHING_JUDGED = "no rule could be judged"
 MEND_BASELINE = "if that is as it should be, run verify with --write-baseline"
 
 
+def settings(report: Report) -> str:
+    return f"spec {report.spec}, effort {report.effort}, seed {report.seed}"
+
+
 def counts(part: PartReport) -> str:
     return ", ".join(
         f"{part.counts[verdict]} {'hold' if verdict is Verdict.HOLDS else verdict}"
