@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from harness_impl._harness import Harness, LogError, Policy
     from harness_impl.dispatch import Tool, TransientError, current_attempt
-    from harness_impl.harness import Harness, LogError, Policy
     from harness_impl.loop import (
         Allow,
         Call,
@@ -29,7 +29,7 @@ else:
     def __getattr__(name):
         """Loaded late, so that importing one part does not import the others."""
         if name in __all__:
-            for part in ("loop", "dispatch", "harness"):  # `Call` is the loop's
+            for part in ("loop", "dispatch", "_harness"):  # `Call` is the loop's
                 module = import_module(f"harness_impl.{part}")
                 if name in module.__all__:
                     return getattr(module, name)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from harness_impl._harness import _calls, _harness, _restore
 from harness_impl.gate import GateChain
-from harness_impl.harness import _calls, _harness, _restore
 from stateful_tests.joined.machine import SEEN, JoinedHarness
 
 SITUATIONS = {

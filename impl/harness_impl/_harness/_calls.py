@@ -8,14 +8,14 @@ from functools import partial
 from typing import cast
 
 from harness_impl import dispatch, gate
+from harness_impl._harness._output import as_text
+from harness_impl._harness._policy import Policy
 from harness_impl._log import LogError, Writer
 from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Error, Kind, Ok, Tool
 from harness_impl.dispatch._decisions import may_have_committed, should_retry
 from harness_impl.dispatch._execution import UNKNOWN
 from harness_impl.gate import ChainOutcome, GateChain, GateDecision
 from harness_impl.gate._tokens import cut
-from harness_impl.harness._output import as_text
-from harness_impl.harness._policy import Policy
 from harness_impl.loop import Call, Loop, Outcome
 from harness_impl.loop._copies import copy
 from harness_spec import Json, JsonObject

@@ -10,14 +10,14 @@ from io import BufferedReader, FileIO
 from typing import Self
 
 from harness_impl import gate
+from harness_impl._harness._calls import Calls
+from harness_impl._harness._output import forgiving
+from harness_impl._harness._planning import without_repeats
+from harness_impl._harness._policy import Policy, describe
+from harness_impl._harness._restore import Past, difference
 from harness_impl._log import FORMAT, MARKER, LogError, Reader, Record, Redactor, Secret, Writer
 from harness_impl.dispatch import Tool
 from harness_impl.gate import CustomGate, GateChain, Ledger
-from harness_impl.harness._calls import Calls
-from harness_impl.harness._output import forgiving
-from harness_impl.harness._planning import without_repeats
-from harness_impl.harness._policy import Policy, describe
-from harness_impl.harness._restore import Past, difference
 from harness_impl.loop import (
     Allow,
     Edit,
@@ -244,7 +244,7 @@ class Harness:
 
 def _deny_redacted(call: gate.Call, ledger: Ledger) -> str | None:
     """A restored session knows a secret only as the marker, which no tool must be sent."""
-    if MARKER in canonical(call.args):
+    if MARKER in canonical(call.arguments):
         return f"the arguments hold {MARKER} in place of a value that was kept out of the log"
     return None
 

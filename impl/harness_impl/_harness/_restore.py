@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from harness_impl._harness._calls import Progress
 from harness_impl._log import Record
 from harness_impl._log._format import EVENTS
 from harness_impl.gate import GateDecision, Row
-from harness_impl.harness._calls import Progress
 from harness_spec import Json, JsonObject
 from harness_spec.gate._values import first_denial
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from harness_impl.gate import estimate_tokens
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
-_logger = logging.getLogger("harness_impl.harness")
+_logger = logging.getLogger("harness_impl")
 
 
 def as_text(result: object) -> str:
