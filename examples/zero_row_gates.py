@@ -57,7 +57,7 @@ def adapter(setup: gate.Setup) -> gate.EachCall:
 
     def submit(call: gate.Call) -> None:
         def run() -> tuple[bool, str]:
-            result = setup.run(call.tool, call.args)
+            result = setup.run(call.tool, call.arguments)
             return result.ok, result.text
 
         gates.call(call.turn, call.tool, run)

@@ -39,7 +39,7 @@ class PartMachine(RuleBasedStateMachine):
         return suggested
 
     @initialize(data=st.data())
-    def set_up(self, data: st.DataObject) -> None:
+    def _set_up(self, data: st.DataObject) -> None:
         self._begin(partial(_pick, data))
 
     def _begin(self, pick: Pick) -> None:
@@ -77,7 +77,7 @@ def add_rules(machine: type[PartMachine], part: SomePart) -> None:
         actions["drawn"] = partial(_take_drawn, part.strategy)
     for name, action in actions.items():
         # The prefix keeps the moves clear of Hypothesis's own names, and of a subclass's.
-        setattr(machine, f"move_{name}", _as_rule(f"move_{name}", action))
+        setattr(machine, f"_move_{name}", _as_rule(f"_move_{name}", action))
 
 
 def explore(searcher: Searcher, seed: int, examples: int, moves: int) -> None:

@@ -211,7 +211,7 @@ class KeepsKeysForEver(Sound):
 @breaks("key-expires")
 class ExpiresAKeyUnderARunningHandler(Sound):
     def has_expired(self, job):
-        return job.outcome is not None and self.loop.time() > job.used_at + self.setup.key_ttl
+        return job.outcome is not None and self.loop.time() > job.used_at + self.setup.key_lifetime
 
 
 @breaks("key-binds-call")

@@ -76,7 +76,7 @@ class Sound:
 
     def has_expired(self, job):
         idle = job.outcome is not None and not job.handlers
-        return idle and self.loop.time() > job.used_at + self.setup.key_ttl
+        return idle and self.loop.time() > job.used_at + self.setup.key_lifetime
 
     async def reserve(self, key, job):
         if key is not None:

@@ -98,7 +98,7 @@ class RunsAndHidesTheResult(PlainChain):
     def refuse(self, call, denier):
         super().refuse(call, denier)
         with suppress(Exception):
-            self.setup.run(call.tool, call.args)
+            self.setup.run(call.tool, call.arguments)
 
 
 @breaks("refusal-never-runs")
@@ -224,7 +224,7 @@ class JoinsTheArguments(PlainChain):
 @breaks("regex-per-argument")
 class SearchesTheTopLevel(PlainChain):
     def texts(self, call):
-        return [value for value in call.args.values() if isinstance(value, str)]
+        return [value for value in call.arguments.values() if isinstance(value, str)]
 
 
 @breaks("per-tool-budget")

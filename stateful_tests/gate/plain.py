@@ -34,7 +34,7 @@ class PlainChain:
         return any(re.search(p, text) for p in self.setup.patterns for text in self.texts(call))
 
     def texts(self, call):
-        return strings(call.args)
+        return strings(call.arguments)
 
     def stale(self, call):
         return not self.refreshes(call) and bool(self.rows) and self.age(call) > self.setup.window
@@ -92,7 +92,7 @@ class PlainChain:
 
     def dispatch(self, call):
         try:
-            result = self.setup.run(call.tool, call.args)
+            result = self.setup.run(call.tool, call.arguments)
         except Exception as error:
             return self.raised(call, str(error))
         return self.succeeded(call, result.text) if result.ok else self.failed(call, result.text)

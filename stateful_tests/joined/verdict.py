@@ -29,7 +29,7 @@ def check_timing(policy, truth):
         TOOLS,
         max_attempts=policy.max_attempts,
         timeout_ms=round(policy.timeout * 1000),
-        key_ttl_ms=60_000,
+        key_lifetime_ms=60_000,
         slack_ms=1,
         concurrency=policy.concurrency,
     )

@@ -112,9 +112,11 @@ class Process:
 
     def _passed(self, call, ledger):
         """The last gate: what it sees goes on to the dispatcher."""
-        n = call.args["n"]
+        n = call.arguments["n"]
         self._submitted[n] = 0
-        self._note(trace.Submitted, n, call.tool, {"n": n}, None, isinstance(call.args["to"], str))
+        self._note(
+            trace.Submitted, n, call.tool, {"n": n}, None, isinstance(call.arguments["to"], str)
+        )
 
     def _after(self, occasion):
         outcome, n = occasion.outcome, occasion.call.arguments["n"]

@@ -61,7 +61,9 @@ class Dispatcher:
         if call.key is None:
             return await self.execute(tool, call.arguments)
         task = asyncio.create_task(self.execute(tool, call.arguments))
-        self.entries[scope] = Entry(task, datetime.now(UTC) + timedelta(seconds=self.setup.key_ttl))
+        self.entries[scope] = Entry(
+            task, datetime.now(UTC) + timedelta(seconds=self.setup.key_lifetime)
+        )
         return await asyncio.shield(task)
 
     async def execute(self, tool, arguments):

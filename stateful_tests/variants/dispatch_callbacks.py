@@ -65,7 +65,7 @@ class Switchboard:
     def forgotten(self, run):
         if run.envelope is None or run.running:
             return False
-        return not run.attempts or time.time() - run.ended > self.setup.key_ttl * 1.5
+        return not run.attempts or time.time() - run.ended > self.setup.key_lifetime * 1.5
 
     def enqueue(self, run):
         heapq.heappush(self.queue, (-run.attempts, run.tool.name, next(self.tickets), run))

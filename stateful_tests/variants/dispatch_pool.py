@@ -68,8 +68,10 @@ class Pool:
 
     async def sweep(self):
         while True:
-            await asyncio.sleep(self.setup.key_ttl * 0.9)
-            self.jobs = {k: j for k, j in self.jobs.items() if j.idle_for() < self.setup.key_ttl}
+            await asyncio.sleep(self.setup.key_lifetime * 0.9)
+            self.jobs = {
+                k: j for k, j in self.jobs.items() if j.idle_for() < self.setup.key_lifetime
+            }
 
     async def work(self):
         while True:

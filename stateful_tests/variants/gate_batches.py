@@ -51,7 +51,7 @@ class Session:
             self.gates.insert(place, (own.name, lambda c, own=own: own.check(c.tool) is None))
 
     def harmless(self, call):
-        return not any(re.search(p, t) for t in texts(call.args) for p in self.setup.patterns)
+        return not any(re.search(p, t) for t in texts(call.arguments) for p in self.setup.patterns)
 
     def fresh(self, call):
         exempt = self.latest is None or call.tool in self.setup.refreshers
@@ -74,7 +74,7 @@ class Session:
 
     async def serve(self, call):
         await asyncio.sleep(0.25)
-        result = self.setup.run(call.tool, call.args)
+        result = self.setup.run(call.tool, call.arguments)
         if not result.ok:
             raise RuntimeError(result.text)
         text = ends(result.text, min(self.setup.cap, self.setup.budget - self.spent.total()))

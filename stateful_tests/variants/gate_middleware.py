@@ -53,7 +53,7 @@ def adapter(setup):
         return sum(row.tokens for row in rows if tool in (None, row.tool))
 
     def forbidden(call):
-        return any(re.search(p, text) for p in setup.patterns for text in strings(call.args))
+        return any(re.search(p, text) for p in setup.patterns for text in strings(call.arguments))
 
     def stale(call):
         old = rows and call.turn > rows[-1].turn + setup.window
@@ -61,7 +61,7 @@ def adapter(setup):
 
     def serve(call):
         outcomes.append(gate.Outcome(call.turn, call.tool, True))
-        result = setup.run(call.tool, call.args)
+        result = setup.run(call.tool, call.arguments)
         if result.ok:
             shown.append(tail(result.text, min(setup.cap, setup.budget - used())))
             rows.append(gate.Row(call.turn, call.tool, words(shown[-1])))

@@ -16,7 +16,7 @@ def count(text):
 
 
 def first_denial(setup, rows, call):
-    joined = " ".join(value for value in call.args.values() if isinstance(value, str))
+    joined = " ".join(value for value in call.arguments.values() if isinstance(value, str))
     own_tokens = sum(row.tokens for row in rows if row.tool == call.tool)
     if call.tool not in setup.allowed:
         return "whitelist"
@@ -46,7 +46,7 @@ def adapter(setup):
                 refusals += 1
                 continue
             with suppress(Exception):
-                result = setup.run(call.tool, call.args)
+                result = setup.run(call.tool, call.arguments)
                 shown.append(result.text)
                 if result.ok:
                     if count(result.text) > setup.cap:

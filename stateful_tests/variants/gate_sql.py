@@ -39,7 +39,11 @@ def adapter(setup):
     settings |= {"allowed": json.dumps([*setup.allowed]), "patterns": json.dumps(setup.patterns)}
 
     def decisions(call):
-        values = settings | {"tool": call.tool, "turn": call.turn, "args": json.dumps(call.args)}
+        values = settings | {
+            "tool": call.tool,
+            "turn": call.turn,
+            "args": json.dumps(call.arguments),
+        }
         for name, query in DENIALS.items():
             if db.execute(query, values).fetchone()[0]:
                 yield gate.GateDecision(name, False, query)
@@ -53,7 +57,7 @@ def adapter(setup):
             refused.append(call)
             shown.append("<refused/>")
             return
-        result = setup.run(call.tool, call.args)
+        result = setup.run(call.tool, call.arguments)
         shown.append(wrapped(result.text, setup.cap))
         if result.ok:
             row = (call.turn, call.tool, count(shown[-1]))

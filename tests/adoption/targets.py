@@ -141,10 +141,10 @@ spins_in_the_gate = Target(
 # One target at several points in its history, for baselines.
 sound = Target(dispatch=reference.adapter, features=FEATURES)
 faulty = Target(dispatch=altered(wrong_code), features=FEATURES)
-worse = replace(faulty, dispatch=lambda setup: faulty.dispatch(replace(setup, key_ttl=10**9)))
+worse = replace(faulty, dispatch=lambda setup: faulty.dispatch(replace(setup, key_lifetime=10**9)))
 without_cancel = replace(faulty, features=FEATURES - {"cancel"})
 without_codes = replace(faulty, features=FEATURES - {"codes"})
 without_dispatch = Target(gate=reference_gate.adapter)
 never_expires = Target(
-    dispatch=lambda setup: reference.adapter(replace(setup, key_ttl=10**9)), features=FEATURES
+    dispatch=lambda setup: reference.adapter(replace(setup, key_lifetime=10**9)), features=FEATURES
 )

@@ -12,7 +12,7 @@ NAIVE = f"{Path(__file__).parents[2]}/examples/naive_dispatcher.py:target"
 SCENARIO = {
     "format": 1,
     "part": "dispatch",
-    "setup": {"tools": [], "max_attempts": 1, "timeout_ms": 9, "key_ttl_ms": 9, "slack_ms": 0},
+    "setup": {"tools": [], "max_attempts": 1, "timeout_ms": 9, "key_lifetime_ms": 9, "slack_ms": 0},
     "steps": [],
 }
 

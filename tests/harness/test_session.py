@@ -25,7 +25,9 @@ from harness_impl.loop import ScriptedPlanner
 from tests.dispatch.reference_support import now, on_virtual_time
 from tests.harness.support import Bank, Session, pay, read, step
 
-ONLY_ONE = CustomGate("only-one", lambda call, _: None if call.args["amount"] == 1 else "too much")
+ONLY_ONE = CustomGate(
+    "only-one", lambda call, _: None if call.arguments["amount"] == 1 else "too much"
+)
 
 
 @on_virtual_time
@@ -87,7 +89,7 @@ async def test_arguments_that_the_loop_takes_and_the_dispatcher_does_not_are_a_s
 
 @on_virtual_time
 async def test_a_gate_cannot_alter_the_arguments_that_run():
-    meddler = CustomGate("meddler", lambda call, _: call.args.update(amount=9))
+    meddler = CustomGate("meddler", lambda call, _: call.arguments.update(amount=9))
     session = Session([step(pay(1))], gates=[ONLY_ONE, meddler])
     await session.harness.run("pay")
     assert session.bank.entries == [("pay", 1)]
@@ -96,7 +98,9 @@ async def test_a_gate_cannot_alter_the_arguments_that_run():
 @on_virtual_time
 async def test_a_batch_is_gated_in_order_before_any_of_it_runs_and_then_runs_at_once():
     seen, start = [], now()
-    watch = CustomGate("watch", lambda call, _: seen.append((call.args["amount"], bank.running)))
+    watch = CustomGate(
+        "watch", lambda call, _: seen.append((call.arguments["amount"], bank.running))
+    )
     session = Session([step(pay(1, takes=9), pay(2, takes=5), pay(3, takes=7))], gates=[watch])
     bank, finished = session.bank, []
     session.harness.on("after_tool_call", lambda o: finished.append(round(now() - start)))

@@ -91,7 +91,7 @@ def with_(**fields):
         ("dispatch", "interrupted", with_(attempt=99), "not running"),
         ("dispatch", "cancelled", dropped, "has no `cancelled`"),
         ("gate", "asked", dropped, "`asked` is missing"),
-        ("gate", "asked", with_(args={}), "with `reply` added"),
+        ("gate", "asked", with_(arguments={}), "with `reply` added"),
         ("gate", "decided", with_(call=0), "this step's call is number 1"),
         ("gate", "dispatched", with_(call=99), "never asked"),
         ("gate", "consulted", with_(gate="whitelist"), "not in the set-up's `custom`"),

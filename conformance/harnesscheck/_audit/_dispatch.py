@@ -26,7 +26,7 @@ def judge_call(header: Record, entry: Entry) -> Iterator[Finding]:
         tools=(trace.ToolSpec(name, {}, bool(tool and tool["idempotent"])),),
         max_attempts=header["policy"]["max_attempts"],
         timeout_ms=_TIMEOUT_MS,
-        key_ttl_ms=_TIMEOUT_MS,
+        key_lifetime_ms=_TIMEOUT_MS,
         slack_ms=0,
     )
     story = _Story(entry, name)

@@ -107,7 +107,9 @@ def _policy(setup: port.Setup, limits: port.Limits) -> impl.Policy:
     if setup.output_cap is not None:
         policy = replace(policy, output_cap=setup.output_cap, count_tokens=len)
     if guard is not None:
-        gate = CustomGate("guard", lambda call, _: None if guard(call.tool, call.args) else "no")
+        gate = CustomGate(
+            "guard", lambda call, _: None if guard(call.tool, call.arguments) else "no"
+        )
         policy = replace(policy, gates=[gate])
     return policy
 

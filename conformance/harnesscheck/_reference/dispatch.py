@@ -12,7 +12,7 @@ def adapter(setup: Setup) -> Dispatch:
     dispatcher = reference.Dispatcher(
         max_attempts=setup.max_attempts,
         concurrency=setup.concurrency,
-        key_lifetime=setup.key_ttl,
+        key_lifetime=setup.key_lifetime,
         call_budget=setup.call_budget,
     )
     for tool in setup.tools:

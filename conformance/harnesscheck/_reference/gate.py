@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from harness_impl import gate as impl
 from harnesscheck import gate as port
+from harnesscheck.gate._port import UNREACHABLE
 
 FEATURES = frozenset({"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"})
 
@@ -16,7 +17,7 @@ def gates(setup: port.Setup) -> list[impl.Gate]:
         impl.Whitelist(setup.allowed),
         impl.Regex(setup.patterns),
         impl.Recency(setup.window, setup.refreshers),
-        impl.Budget(setup.budget),
+        *([impl.Budget(setup.budget)] if setup.budget < UNREACHABLE else []),
         impl.PerToolBudget(setup.shares),
         *custom[1:],
     ]
@@ -31,7 +32,7 @@ def connect(chain: impl.GateChain, setup: port.Setup) -> port.EachCall:
     shown: list[str] = []
 
     def tool(call: impl.Call) -> str:
-        result = setup.run(call.tool, call.args)
+        result = setup.run(call.tool, call.arguments)
         if not result.ok:
             raise RuntimeError(result.text)
         return result.text

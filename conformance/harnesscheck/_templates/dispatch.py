@@ -17,7 +17,7 @@ def adapter(setup: Setup) -> Dispatch:
     dispatcher = mine.Dispatcher(
         max_attempts=setup.max_attempts,  # the first included
         concurrency=setup.concurrency,
-        key_lifetime=setup.key_ttl,  # times are in seconds
+        key_lifetime=setup.key_lifetime,  # times are in seconds
         call_budget=setup.call_budget,
     )
     for tool in setup.tools:

@@ -27,14 +27,14 @@ def adapter(setup: Setup) -> EachCall:
 
     def handler(call: mine.Call) -> str:
         # YOUR CODE: every tool is `setup.run`. Signal a failure the way your tools do.
-        result = setup.run(call.tool, call.args)
+        result = setup.run(call.tool, call.arguments)
         if not result.ok:
             raise RuntimeError(result.text)
         return result.text
 
     def submit(call: Call) -> None:
         # YOUR CODE: have one call gated, run and booked. Keep what your chain says of it.
-        outcome, text = chain.run(mine.Call(call.turn, call.tool, call.args), handler)
+        outcome, text = chain.run(mine.Call(call.turn, call.tool, call.arguments), handler)
         decisions = [GateDecision(d.gate, d.allowed, d.reason) for d in outcome.decisions]
         outcomes.append(Outcome(outcome.call.turn, outcome.call.tool, outcome.allowed, decisions))
         shown.append(text)

@@ -35,7 +35,7 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
     one_slot, two_slots = replace(plain, concurrency=1), replace(plain, concurrency=2)
     time_out = Advance(plain.timeout_ms + 2 * plain.slack_ms)
     back_off = Advance(5_000 if offer.real_clock else 600_000, until_fact=True)
-    rest, expire = Advance(plain.key_ttl_ms), Advance(plain.key_ttl_ms * 5 // 2)
+    rest, expire = Advance(plain.key_lifetime_ms), Advance(plain.key_lifetime_ms * 5 // 2)
     first, repeat = charge(1, key="k"), charge(2, key="k")
     fails = Finish(1, Ending.TRANSIENT)
     return {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from harness_spec import JsonObject
 from harness_spec.dispatch import _trace as trace
@@ -14,6 +15,15 @@ from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER
 _UNKNOWN_TOOLS = ("refund", "Charge", "charg", "charge ", "", "constructor", "__class__")
 _FAILURES = (Ending.TRANSIENT, Ending.CRASHES, Ending.OWN_TIMEOUT)
 _ENDINGS = (Ending.RETURNS, *_FAILURES, Ending.TRANSIENT, Ending.RETURNS_NULL)
+
+# Most steps recur in every scenario, so each is made, and journalled, once.
+_FINISH_ANY = Finish(None)
+_advance = lru_cache(Advance)
+
+
+@lru_cache(1024)
+def _plain_call(number: int, tool: str, keyed: bool) -> Submit:
+    return Submit(number, tool, {"amount": number}, f"k{number}" if keyed else None)
 
 
 class Guide(_part.Guide[Setup, Step, Fact]):
@@ -85,13 +95,13 @@ class Guide(_part.Guide[Setup, Step, Fact]):
             yield from self._wind_down(rest=False)
 
     def _wind_down(self, rest: bool = True) -> Iterator[Step]:
-        rest_ms = self.setup.timeout_ms if self.offer.real_clock else self.setup.key_ttl_ms
+        rest_ms = self.setup.timeout_ms if self.offer.real_clock else self.setup.key_lifetime_ms
         unfinished = len(self._waiting) + len(self._running)
         for _ in range(8 + 3 * unfinished * self.setup.max_attempts):
             if self._running:
-                yield Finish(None)
+                yield _FINISH_ANY
             elif self._waiting or rest:
-                yield Advance(self._patience if self._waiting else rest_ms, until_fact=True)
+                yield _advance(self._patience if self._waiting else rest_ms, until_fact=True)
                 if self._quiet:
                     return
             else:
@@ -162,7 +172,12 @@ class Guide(_part.Guide[Setup, Step, Fact]):
     @move(3)
     def advance(self, pick: Pick) -> Iterator[Step]:
         timeout, margin = self.setup.timeout_ms, 2 * self.setup.slack_ms
-        spans = (timeout + margin, timeout - margin, timeout // 2, self.setup.key_ttl_ms * 3 // 4)
+        spans = (
+            timeout + margin,
+            timeout - margin,
+            timeout // 2,
+            self.setup.key_lifetime_ms * 3 // 4,
+        )
         yield Advance(pick(spans))
 
     @move(1)
@@ -191,8 +206,7 @@ class Guide(_part.Guide[Setup, Step, Fact]):
         return steps + [Cancel(call) for call in self._waiting[:2] if self._cancels]
 
     def _new(self, tool: str, keyed: bool = False) -> Submit:
-        n = self._last_number + 1
-        return Submit(n, tool, {"amount": n}, f"k{n}" if keyed and self._keys else None)
+        return _plain_call(self._last_number + 1, tool, keyed and self._keys)
 
     def _with(self, tool: str, arguments: JsonObject, valid: bool) -> Submit:
         return Submit(self._last_number + 1, tool, arguments, valid=valid)
@@ -205,10 +219,10 @@ class Guide(_part.Guide[Setup, Step, Fact]):
 
     def _wait(self) -> Advance:
         past_timeout = self.setup.timeout_ms + 2 * self.setup.slack_ms
-        return Advance(past_timeout if self._running else self._patience, until_fact=True)
+        return _advance(past_timeout if self._running else self._patience, until_fact=True)
 
     def _expire(self) -> Advance:
-        return Advance(self.setup.key_ttl_ms * 5 // 2)
+        return Advance(self.setup.key_lifetime_ms * 5 // 2)
 
     def _owner(self, fact: trace.Started) -> int | None:
         twins = (c for c in self._calls if c.tool == fact.tool and c.arguments == fact.arguments)

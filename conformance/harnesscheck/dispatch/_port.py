@@ -28,7 +28,7 @@ class Setup:
     max_attempts: int  # the first included
     timeout: float  # the same as every tool's
     concurrency: int
-    key_ttl: float  # seconds
+    key_lifetime: float  # seconds
     call_budget: int | None
     deadline: float | None  # seconds for a whole call
 

@@ -16,8 +16,8 @@ def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = 
     basic = (ToolSpec(CHARGE, BASIC, False, manner), ToolSpec(READ, BASIC, True, manner))
     tools = (*basic, ToolSpec(TRANSFER, FULL, False, manner)) if full else basic
     if offer.real_clock:
-        return Setup(tools, max_attempts=2, timeout_ms=400, key_ttl_ms=1200, slack_ms=100)
-    return Setup(tools, max_attempts=2, timeout_ms=1000, key_ttl_ms=60_000, slack_ms=10)
+        return Setup(tools, max_attempts=2, timeout_ms=400, key_lifetime_ms=1200, slack_ms=100)
+    return Setup(tools, max_attempts=2, timeout_ms=1000, key_lifetime_ms=60_000, slack_ms=10)
 
 
 def setups(offer: Offer) -> Sequence[Setup]:

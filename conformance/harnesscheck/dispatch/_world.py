@@ -38,7 +38,7 @@ class World:
             max_attempts=setup.max_attempts,
             timeout=setup.timeout_ms / 1000,
             concurrency=setup.concurrency or _UNLIMITED,
-            key_ttl=setup.key_ttl_ms / 1000,
+            key_lifetime=setup.key_lifetime_ms / 1000,
             call_budget=setup.call_budget,
             deadline=setup.deadline_ms and setup.deadline_ms / 1000,
         )

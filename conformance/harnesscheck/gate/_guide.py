@@ -116,8 +116,8 @@ class GateGuide(Guide[Setup, Step, Fact]):
     @move(2)
     def offend_twice(self, pick: Pick) -> Iterator[Step]:
         """Only a call that several gates deny shows their order."""
-        args = pick(({}, FORBIDDEN)) if self.setup.patterns else {}
-        yield Ask(pick((self._turn, self._edge() + 1)), pick(("pay", "look", *_PLAIN)), args)
+        arguments = pick(({}, FORBIDDEN)) if self.setup.patterns else {}
+        yield Ask(pick((self._turn, self._edge() + 1)), pick(("pay", "look", *_PLAIN)), arguments)
 
     @move(1)
     def ask_again(self, pick: Pick) -> Iterator[Step]:

@@ -73,7 +73,7 @@ def _strategy(setup: Setup, offer: Offer) -> "SearchStrategy[Step]":
         Ask,
         turn=st.integers(1, 12),
         tool=st.sampled_from(TOOLS),
-        args=st.dictionaries(st.sampled_from(("cmd", "path")), values),
+        arguments=st.dictionaries(st.sampled_from(("cmd", "path")), values),
         tokens=st.integers(0, 50),
         reply=st.sampled_from(Reply),
     )

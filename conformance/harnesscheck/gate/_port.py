@@ -10,6 +10,8 @@ from typing import TypeAlias
 from harness_spec import JsonObject
 from harness_spec.gate import Call, GateDecision, Row
 
+UNREACHABLE = 10**9  # stands for a limit that the set-up leaves out
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -32,7 +34,7 @@ class Setup:
     """The chain to build. A setting for a feature that you did not declare is empty, or huge."""
 
     tools: Sequence[str]  # all that may be called, allowed or not
-    run: Callable[[str, JsonObject], Result]  # every tool's handler: (tool, args). It may raise.
+    run: Callable[[str, JsonObject], Result]  # every tool's handler. It may raise.
     allowed: frozenset[str]
     patterns: Sequence[str]
     window: int

@@ -92,7 +92,7 @@ def _plainer_setups(setup: Setup) -> Iterator[Setup]:
 def _plainer_steps(step: Ask) -> Iterator[Ask]:
     yield replace(step, tool="read")
     yield replace(step, reply=Reply.RESULT)
-    for name in step.args:
-        yield replace(step, args={k: v for k, v in step.args.items() if k != name})
+    for name in step.arguments:
+        yield replace(step, arguments={k: v for k, v in step.arguments.items() if k != name})
     if step.tokens > 1:
         yield from (replace(step, tokens=n) for n in (1, step.tokens // 2, step.tokens - 1))

@@ -35,7 +35,7 @@ def _words(fact: trace.Fact, call: trace.Asked) -> str:
         case trace.Consulted():
             return f"{who} is put to the gate {fact.gate}"
         case trace.Dispatched():
-            tokens, reply = script(call.args)
+            tokens, reply = script(call.arguments)
             return f"{who} runs" + _FAILURES.get(reply, f" and returns {plural(tokens, 'token')}")
         case trace.Escaped():
             return f"{who}: {fact.error} comes out of the chain"
@@ -49,8 +49,10 @@ def _words(fact: trace.Fact, call: trace.Asked) -> str:
             )
         case trace.Ended():
             return f"{who} {_ending(fact)}"
-    args = ", ".join(f"{name}={brief(v)}" for name, v in call.args.items() if name != REPLY)
-    return f"turn {call.turn}: call {who} {call.tool}({args})"
+    arguments = ", ".join(
+        f"{name}={brief(v)}" for name, v in call.arguments.items() if name != REPLY
+    )
+    return f"turn {call.turn}: call {who} {call.tool}({arguments})"
 
 
 def _ending(end: trace.Ended) -> str:

@@ -20,15 +20,17 @@ class ToolCrash(Exception):
 
 
 def arguments(step: Ask) -> JsonObject:
-    return {**step.args, REPLY: [step.tokens, _REPLIES.index(step.reply)]}
+    return {**step.arguments, REPLY: [step.tokens, _REPLIES.index(step.reply)]}
 
 
-def script(args: JsonObject) -> tuple[int, Reply]:
+def script(arguments: JsonObject) -> tuple[int, Reply]:
     """The tokens and the ending that `arguments` wrote down."""
-    match args.get(REPLY):
+    match arguments.get(REPLY):
         case [int(tokens), int(reply)]:
             return tokens, _REPLIES[reply]
-    raise AdapterError(f"setup.run must be given the call's arguments, unchanged; got {args!r:.80}")
+    raise AdapterError(
+        f"setup.run must be given the call's arguments, unchanged; got {arguments!r:.80}"
+    )
 
 
 class Meter:

@@ -19,13 +19,12 @@ from harnesscheck._stage import Stage, open_stage
 from harnesscheck._target import offer_of
 from harnesscheck._values import copy_object, describe
 from harnesscheck.gate import _port as port
+from harnesscheck.gate._port import UNREACHABLE
 from harnesscheck.gate._reports import Snapshot, snapshot
 from harnesscheck.gate._tools import TOOLS, Meter, ToolCrash, arguments, script
 
 if TYPE_CHECKING:
     from harnesscheck._target import Target
-
-UNREACHABLE = 10**9  # stands for a limit that the set-up leaves out
 
 
 class GateCrash(Exception):
@@ -73,7 +72,9 @@ class GateWorld:
         if self._misuse:
             raise self._misuse
         ran = [self._number_of(*run) for run in self._runs - runs]
-        facts: list[trace.Fact] = [trace.Asked(number, call.turn, call.tool, call.args, batched)]
+        facts: list[trace.Fact] = [
+            trace.Asked(number, call.turn, call.tool, call.arguments, batched)
+        ]
         facts += [trace.Consulted(number, g) for g, tool in self._asks - asks if tool == call.tool]
         facts += [trace.Dispatched(which) for which in ran]
         if error:
@@ -144,11 +145,11 @@ class GateWorld:
                     f"names {', '.join(known)}, and leave any others out of the chain"
                 )
 
-    def _number_of(self, tool: str, args: str) -> int:
+    def _number_of(self, tool: str, arguments: str) -> int:
         """The last call like this one, since a faulty target may run a call late."""
         for number in range(len(self._calls), 0, -1):
             call = self._calls[number - 1]
-            if call.tool == tool and canonical(call.args) == args:
+            if call.tool == tool and canonical(call.arguments) == arguments:
                 return number
         return len(self._calls)
 
@@ -173,14 +174,14 @@ class GateWorld:
             custom=tuple(port.CustomGate(g.name, partial(self._check, g)) for g in setup.custom),
         )
 
-    def _run(self, tool: str, args: JsonObject) -> port.Result:
+    def _run(self, tool: str, arguments: JsonObject) -> port.Result:
         try:
-            tokens, reply = script(args)
+            tokens, reply = script(arguments)
             text = self._meter.text(tokens)
         except AdapterError as error:
             self._misuse = error
             raise
-        self._runs[tool, canonical(copy_object(args))] += 1
+        self._runs[tool, canonical(copy_object(arguments))] += 1
         if reply is trace.Reply.RAISED_ERROR:
             raise ToolCrash(text)
         return port.Result(text, reply is trace.Reply.RESULT)
@@ -207,9 +208,10 @@ def _check_patterns(patterns: Sequence[str]) -> None:
 
 
 def _fresh(call: Call) -> Call:
-    return Call(call.turn, call.tool, copy_object(call.args))
+    return Call(call.turn, call.tool, copy_object(call.arguments))
 
 
 def _at_an_edge(setup: trace.Setup) -> bool:
     """Whether a target may fairly turn the set-up down, with a ValueError, as a likely mistake."""
-    return setup.allowed == () or 0 in (setup.window, setup.budget, *setup.shares.values())
+    limits = (setup.window, setup.budget, setup.cap, *setup.shares.values())
+    return setup.allowed == () or 0 in limits

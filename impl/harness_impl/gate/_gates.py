@@ -54,7 +54,7 @@ class Regex:
         self._finders = [(pattern, finder(pattern)) for pattern in self.patterns]
 
     def check(self, call: Call, ledger: Ledger) -> str | None:
-        for text in strings_in(call.args):
+        for text in strings_in(call.arguments):
             for pattern, found_in in self._finders:
                 if found_in(text):  # the text stays out of the reason: it may be a secret
                     return f"an argument matches the forbidden pattern {pattern}"

@@ -95,7 +95,7 @@ def _judge_recall(
         *(caller.end.at for execution in lineage for caller in execution.calls),
         *(attempt.exit.at for execution in lineage for attempt in execution.attempts),
     )
-    if call.start.at > last_use + _LIFETIMES_UNTIL_GONE * setup.key_ttl_ms:
+    if call.start.at > last_use + _LIFETIMES_UNTIL_GONE * setup.key_lifetime_ms:
         message = f"{told(answer)} from key {call.request.key!r}, which has long expired"
         hearing.check(rules.KEY_EXPIRES, False, call.end, message)
     elif _is_fresh(hearing, source, call.end.at):
@@ -123,7 +123,7 @@ def _is_fresh(hearing: Hearing, source: Execution, at: int) -> bool:
     """The key has not expired, even counting from the earliest moment that one could."""
     while source.inherits and source.previous is not None:
         source = source.previous
-    return at < source.first.start.at + hearing.setup.key_ttl_ms - hearing.setup.slack_ms
+    return at < source.first.start.at + hearing.setup.key_lifetime_ms - hearing.setup.slack_ms
 
 
 def _before(execution: Execution) -> Iterator[Execution]:

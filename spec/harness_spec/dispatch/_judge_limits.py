@@ -43,7 +43,7 @@ def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> No
                 in_burst = False
             continue
         if isinstance(fact, trace.Submitted):
-            if index and not unfinished and fact.at - latest >= setup.key_ttl_ms:
+            if index and not unfinished and fact.at - latest >= setup.key_lifetime_ms:
                 in_burst, asked, started = True, 0, 0
             call = calls[fact.call]
             alone = len(hearing.history.families[call.family]) == 1

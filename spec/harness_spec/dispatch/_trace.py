@@ -44,14 +44,14 @@ class Setup:
     tools: tuple[ToolSpec, ...]
     max_attempts: int
     timeout_ms: int
-    key_ttl_ms: int
+    key_lifetime_ms: int
     slack_ms: int  # for the judge: how far off a timer may be
     concurrency: int | None = None
     call_budget: int | None = None
     deadline_ms: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("max_attempts", "timeout_ms", "key_ttl_ms", "concurrency", "deadline_ms"):
+        for name in ("max_attempts", "timeout_ms", "key_lifetime_ms", "concurrency", "deadline_ms"):
             if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
         if min(self.slack_ms, self.call_budget or 0) < 0:

@@ -46,7 +46,7 @@ def duties(
     """By gate, in order. `ledgers` are those that the chain may have seen; none if unknown."""
     return {
         BuiltIn.WHITELIST: _whitelist(setup, call),
-        BuiltIn.REGEX: _regex(setup.patterns, call.args, search),
+        BuiltIn.REGEX: _regex(setup.patterns, call.arguments, search),
         BuiltIn.RECENCY: _agreed(rules.RECENCY, [_recency(setup, call, t) for t in ledgers]),
         BuiltIn.BUDGET: _agreed(rules.BUDGET, [_budget(setup, t) for t in ledgers]),
         BuiltIn.PER_TOOL: _agreed(rules.PER_TOOL_BUDGET, [_share(setup, call, t) for t in ledgers]),
@@ -62,28 +62,30 @@ def _whitelist(setup: Setup, call: Asked) -> Duty:
     return Duty(rules.WHITELIST, outside, f"{call.tool!r} is {'not ' * outside}in the allowed set")
 
 
-def _regex(patterns: Sequence[str], args: JsonObject, search: Search) -> Duty:
+def _regex(patterns: Sequence[str], arguments: JsonObject, search: Search) -> Duty:
     if not patterns:
         return Duty(rules.REGEX, False, "there are no patterns")
-    top = [value for value in args.values() if isinstance(value, str)]
-    texts = list(strings_in(args))
+    top = [value for value in arguments.values() if isinstance(value, str)]
+    texts = list(strings_in(arguments))
     found = [pattern for pattern in patterns if any(search(pattern, text) for text in texts)]
     for pattern in found:
         if not _ANCHOR.search(pattern) and any(search(pattern, text) for text in top):
             return Duty(rules.REGEX, True, f"an argument matches {pattern}")
     if found:
         return Duty(rules.REGEX_PER_ARGUMENT, True, f"an argument matches {found[0]}")
-    if any(search(pattern, text) for text in _blends(args, top, texts) for pattern in patterns):
+    if any(
+        search(pattern, text) for text in _blends(arguments, top, texts) for pattern in patterns
+    ):
         return Duty(rules.REGEX, None, "")
     return Duty(rules.REGEX, False, "no pattern matches")
 
 
-def _blends(args: JsonObject, top: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
+def _blends(arguments: JsonObject, top: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
     """The texts that a gate searches if it runs the arguments together."""
-    yield from args
-    for parts in (top, texts, [str(value) for value in args.values()]):
+    yield from arguments
+    for parts in (top, texts, [str(value) for value in arguments.values()]):
         yield from (glue.join(parts) for glue in ("", " ", "\n"))
-    yield json.dumps(args, default=str)
+    yield json.dumps(arguments, default=str)
 
 
 def _recency(setup: Setup, call: Asked, tally: Tally) -> Duty:

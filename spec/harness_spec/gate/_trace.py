@@ -61,7 +61,7 @@ class Ask(Tagged):
 
     turn: int
     tool: str
-    args: JsonObject = field(default_factory=dict)
+    arguments: JsonObject = field(default_factory=dict)
     tokens: int = 1
     reply: Reply = Reply.RESULT
 
@@ -80,7 +80,7 @@ class Asked(Tagged):
     call: int
     turn: int
     tool: str
-    args: JsonObject
+    arguments: JsonObject
     batched: bool = False
 
 

@@ -34,7 +34,7 @@ class Call:
 
     turn: int
     tool: str
-    args: JsonObject
+    arguments: JsonObject
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,10 @@ class GateWitness(Witness[Setup, Step, Fact]):
             case trace.Asked():
                 need(fact.turn == self._turn, f"this call's turn is {self._turn}")
                 need(fact.tool == step.tool, "`asked` names another tool than its step")
-                need(fact.args == arguments(step), "`args` must be the step's, with `reply` added")
+                need(
+                    fact.arguments == arguments(step),
+                    "`arguments` must be the step's, with `reply` added",
+                )
             case trace.Consulted():
                 known = any(gate.name == fact.gate for gate in self.setup.custom)
                 need(known, "a gate is consulted that is not in the set-up's `custom`")
