@@ -67,7 +67,7 @@ FRAMEWORKS = (
                 "langchain", "`create_agent` with the stock approval and `run_limit` middleware"
             ),
             Column("langchain:retry", "the same, with `ToolRetryMiddleware()`"),
-            Column("langchain:hardened", "every fix below, three of them in a middleware of ours"),
+            Column("langchain:hardened", "the fixes below that need no outside service"),
         ),
         "confirm/on_langchain.py",
     ),
@@ -77,7 +77,7 @@ FRAMEWORKS = (
         (
             Column("langgraph", "a model node, a review node and one `ToolNode`"),
             Column("langgraph:retry", "the same, with `RetryPolicy()` on the `ToolNode`"),
-            Column("langgraph:hardened", "every fix below, some of them code in our nodes"),
+            Column("langgraph:hardened", "the fixes below that need no outside service"),
         ),
         "confirm/on_langgraph.py",
     ),
@@ -114,8 +114,9 @@ lines. Many violations are behaviour that the framework documents, and are marke
 is given, we found none. Each was also confirmed on the real clock by a plain script that does not
 use harnesscheck. `holds` means that the search found no violation, which is no proof.
 
-A dash is `unsupported`: the configuration has no setting for what the rule is about. A guard or a
-hook is the suite's function, called from the extension point that the framework documents for it.
+A dash is `unsupported`: the target does not declare the rule's feature, because we found no setting
+for it that works in one process with no outside service. A guard or a hook is the suite's function,
+called from the extension point that the framework documents for it.
 """
 
 
