@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -84,26 +84,28 @@ class Enumeration(Unit):
 
     def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
         choices = [self.shard]
-        widths: list[int] = []
+        wheels: list[Sequence[object]] = []  # each level's options, kept while its prefix stands
 
         def follow(run: Run) -> None:
-            widths.clear()
+            known = wheels.copy()
+            wheels.clear()
             for level in range(self.depth):
-                options = run.guide.options()
+                options = known[level] if level < len(known) else run.guide.options()
                 choice = choices[level] if level < len(choices) else 0
                 if choice >= len(options):
                     return
-                widths.append(len(options))
+                wheels.append(options)
                 run.step(options[choice])
 
         while choices:
             yield self.setup, follow
-            choices = (choices + [0] * self.depth)[: len(widths)]
+            choices = (choices + [0] * self.depth)[: len(wheels)]
             while choices:
                 choices[-1] += self.shards if len(choices) == 1 else 1
-                if choices[-1] < widths[len(choices) - 1]:
+                if choices[-1] < len(wheels[len(choices) - 1]):
                     break
                 choices.pop()
+            del wheels[len(choices) :]
 
 
 @dataclass(frozen=True)

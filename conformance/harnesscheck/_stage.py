@@ -103,6 +103,7 @@ class Stage(ABC, Generic[Fact]):
                 self._wind_down()
             finally:
                 self.loop.close()
+                self._tasks.clear()  # or `all_tasks` would wade through them until a collection
 
     def _wind_down(self) -> None:
         for _ in range(5):  # a task may take a cancel or two, and start others as it goes

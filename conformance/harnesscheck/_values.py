@@ -12,14 +12,13 @@ _MAX_DEPTH = 100
 
 def as_json(value: object, depth: int = _MAX_DEPTH) -> Json:
     """A deep copy. What is no JSON value becomes its type's name in angle brackets."""
-    if value is None or type(value) in (str, int, bool):
-        assert value is None or isinstance(value, str | int)
+    if type(value) is str or type(value) is int or type(value) is bool or value is None:
         return value
     if isinstance(value, float) and math.isfinite(value):
         return float(value)
-    if depth and isinstance(value, dict | Mapping):
+    if depth and isinstance(value, (dict, Mapping)):
         return {str(key): as_json(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, list | tuple):
+    if depth and isinstance(value, (list, tuple)):
         return [as_json(item, depth - 1) for item in value]
     return f"<{type(value).__name__}>"
 

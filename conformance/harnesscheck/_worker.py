@@ -1,6 +1,7 @@
 """The child process that loads a target and runs jobs against it. See `_pool` for its keeper."""
 
 import faulthandler
+import gc
 import math
 import os
 import pickle
@@ -86,6 +87,7 @@ def main() -> None:
 
     def load() -> object:
         subjects.append(hello.source.load())
+        gc.freeze()  # what has been imported stays, so no collection need look at it again
         return dict(subjects[0].offers)
 
     def work() -> object:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from harness_spec import JsonObject
 from harness_spec.dispatch import _trace as trace
+from harness_spec.dispatch._judge_limits import LONG_REST
 from harness_spec.dispatch._trace import Advance, Cancel, Ending, Fact, Finish, Setup, Step, Submit
 from harnesscheck import _part
 from harnesscheck._part import Offer, Pick, move
@@ -95,7 +96,8 @@ class Guide(_part.Guide[Setup, Step, Fact]):
             yield from self._wind_down(rest=False)
 
     def _wind_down(self, rest: bool = True) -> Iterator[Step]:
-        rest_ms = self.setup.timeout_ms if self.offer.real_clock else self.setup.key_lifetime_ms
+        long_rest = LONG_REST * self.setup.key_lifetime_ms
+        rest_ms = self.setup.timeout_ms if self.offer.real_clock else long_rest
         unfinished = len(self._waiting) + len(self._running)
         for _ in range(8 + 3 * unfinished * self.setup.max_attempts):
             if self._running:
