@@ -1,7 +1,9 @@
 """A tool as the dispatcher holds it: its schema compiled, its handler ready to await."""
 
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import jsonschema_rs
 
@@ -36,10 +38,16 @@ def prepare(tool: Tool) -> Registered:
         schema = copy_json(tool.schema)
         if not isinstance(schema, dict | bool):
             raise ValueError(f"expected an object, not {schema!r}")
-        validator = jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        validator = _compiled(json.dumps(schema))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(f"the schema of {tool.name!r} is broken: {_complaint(error)}") from None
     return Registered(tool, awaitable(tool.handler), validator)
+
+
+@lru_cache(256)
+def _compiled(schema: str) -> jsonschema_rs.Validator:
+    """Every session registers the same tools again."""
+    return jsonschema_rs.validator_for(json.loads(schema), offline=True, validate_formats=False)
 
 
 def _complaint(error: Exception) -> str:
