@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from harnesscheck._errors import Mishap
 from harnesscheck._part import Offer, Pick, Scenario, SomePart
 from harnesscheck._run import Bench, Outcome, Run
-from harnesscheck._search import Searcher
+from harnesscheck._searcher import Searcher
 
 _T = TypeVar("_T")
 

@@ -7,38 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from harnesscheck._errors import Mishap
-from harnesscheck._part import Offer, Plan, Scenario, SomePart, SomeScenario
-from harnesscheck._run import Bench, Run, drive
-from harnesscheck._tally import Lost, Tally
+from harnesscheck._part import Offer, Plan, SomePart, SomeScenario
+from harnesscheck._run import Bench, Run
+from harnesscheck._searcher import Searcher
+from harnesscheck._tally import Tally
 
-MAX_LOST = 3  # scenarios that a part may lose before its search is given up
 _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
-
-
-class Searcher:
-    """Runs scripts and keeps the tally, until too many have been lost."""
-
-    def __init__(self, bench: Bench, method: str) -> None:
-        self.bench, self.method, self.tally = bench, method, Tally()
-
-    def attempt(self, setup: object, script: Callable[[Run], None]) -> None:
-        steps: list[object] = []
-
-        def remembering(run: Run) -> None:
-            nonlocal steps
-            steps = run.steps
-            script(run)
-
-        try:
-            self.tally.count(self.method, drive(self.bench, setup, remembering))
-        except Mishap as mishap:
-            self.lose(Scenario(setup, tuple(steps)), mishap)
-
-    def lose(self, scenario: SomeScenario | None, mishap: Mishap) -> None:
-        self.tally.lost.append(Lost(scenario, str(mishap)))
-        self.tally.cut_short = len(self.tally.lost) >= MAX_LOST
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from harnesscheck._replay import Replay
 from harnesscheck._report import PartReport, Report, RuleReport, Verdict, rules_of
 from harnesscheck._run import Bench, play
 from harnesscheck._scenario_file import Saved
-from harnesscheck._search import MAX_LOST, Enumeration, Fixed, Unit, waves
+from harnesscheck._search import Enumeration, Fixed, Unit, waves
+from harnesscheck._searcher import MAX_LOST
 from harnesscheck._shrink import Counterexample, Shrink
 from harnesscheck._subject import load_part
 from harnesscheck._tally import Charge, Lost, Tally

@@ -1,18 +1,21 @@
 """The reference implementation as a target."""
 
-import importlib
-import importlib.util
-
-from harness_spec import PARTS
+from harnesscheck._reference import agent, dispatch, gate, loop, task
 from harnesscheck._target import Target
 
-_MODULES = {
-    part: importlib.import_module(f"{__name__}.{part}")
-    for part in PARTS
-    if importlib.util.find_spec(f"{__name__}.{part}")
+_FEATURES = {
+    "dispatch": dispatch.FEATURES,
+    "gate": gate.FEATURES,
+    "loop": loop.FEATURES,
+    "task": task.FEATURES,
+    "agent": agent.FEATURES,
 }
 
 target = Target(
-    **{part: module.adapter for part, module in _MODULES.items()},
-    features={f"{part}.{name}" for part, module in _MODULES.items() for name in module.FEATURES},
+    dispatch=dispatch.adapter,
+    gate=gate.adapter,
+    loop=loop.adapter,
+    task=task.adapter,
+    agent=agent.adapter,
+    features={f"{part}.{name}" for part, names in _FEATURES.items() for name in names},
 )
