@@ -1,0 +1,7 @@
+// The worlds of docs/wire.md. Copy this folder, and import it before the target.
+export { serve } from "./serve.js";
+export { type DispatchAdapter, dispatchPart } from "./dispatch.js";
+export { type GateAdapter, gatePart } from "./gate.js";
+export { loopPart } from "./loop.js";
+export { type Budget, type LoopAdapter, type LoopStandIns, TOPICS } from "./loop-port.js";
+export { type TaskAdapter, taskPart } from "./task.js";

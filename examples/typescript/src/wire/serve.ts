@@ -1,0 +1,70 @@
+import { Console } from "node:console";
+import { NotJudged, type Part, Stage } from "./stage.js";
+
+// Standard output is for responses alone.
+globalThis.console = new Console(process.stderr);
+
+// A set-up and its steps go to their part unread: only the part knows their types.
+type Request = { id: number } & (
+  | { method: "hello" | "close" }
+  | { method: "open"; params: { part: string; setup: never; seed: number } }
+  | { method: "step"; params: { step: never } }
+);
+
+/** Answers the suite on standard input and output, and exits when the input ends. */
+export async function serve(parts: Record<string, Part>): Promise<never> {
+  let world: { stage: Stage; take(step: never): Promise<void> } | undefined;
+
+  async function resultOf(request: Request): Promise<string> {
+    switch (request.method) {
+      case "hello": {
+        const offered = Object.entries(parts).map(([name, part]) => [name, part.features]);
+        return JSON.stringify({ protocol: 1, parts: Object.fromEntries(offered) });
+      }
+      case "open": {
+        const { part: name, setup, seed } = request.params;
+        const part = parts[name];
+        if (part === undefined) throw new Error(`this adapter has no part named ${name}`);
+        const stage = new Stage(seed);
+        world = { stage, take: part.open(setup, stage) };
+        return "{}";
+      }
+      case "step":
+        if (world === undefined) throw new Error("`step` came before `open`");
+        await world.take(request.params.step);
+        return `{"facts":${world.stage.takeFacts()}}`;
+      case "close":
+        world = undefined; // Its timers cannot fire before the next `open` drops them.
+        return "{}";
+      default:
+        throw new Error(`unknown method in ${JSON.stringify(request)}`);
+    }
+  }
+
+  for await (const line of lines(process.stdin.setEncoding("utf8"))) {
+    const request: Request = JSON.parse(line);
+    const body = await resultOf(request).then(
+      (result) => `"result":${result}`,
+      (error: unknown) => `"error":${JSON.stringify(errorOf(error))}`,
+    );
+    const response = `{"jsonrpc":"2.0","id":${request.id},${body}}\n`;
+    await new Promise((resolve) => process.stdout.write(response, resolve));
+  }
+  process.exit(0);
+}
+
+function errorOf(error: unknown): { code: number; message: string } {
+  if (error instanceof NotJudged) return { code: 1, message: error.message };
+  return { code: 3, message: (error instanceof Error && error.stack) || String(error) };
+}
+
+/** Splits at line feeds alone. Some releases of `readline` also split at U+2028. */
+async function* lines(chunks: AsyncIterable<string>): AsyncGenerator<string> {
+  let partial = "";
+  for await (const chunk of chunks) {
+    const [first, ...others] = chunk.split("\n");
+    const pieces = [partial + first, ...others];
+    partial = pieces.pop() ?? "";
+    yield* pieces;
+  }
+}
