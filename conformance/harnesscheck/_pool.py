@@ -11,7 +11,8 @@ from typing import Protocol, Self, TypeVar, cast
 from harnesscheck._errors import AdapterError
 from harnesscheck._part import Offer
 from harnesscheck._run import Bench
-from harnesscheck._search import MAX_LOST, Unit
+from harnesscheck._search import Unit
+from harnesscheck._searcher import MAX_LOST
 from harnesscheck._subject import Subject
 from harnesscheck._tally import Lost
 from harnesscheck._watchdog import OUT_OF_TIME, Died, Patience, Worker
