@@ -1,0 +1,47 @@
+"""The README's transcript is real, and the manual's links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from harnesscheck._cli import main
+from stateful_tests.suite import check, violated
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def block(page, language):
+    return re.search(rf"^```{language}\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)[1]
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)$", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_every_link_within_the_project_has_its_file_and_heading(page):
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)", page.read_text("utf-8"))
+    for path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readmes_transcript_is_what_the_command_prints(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(ROOT)
+    command, shown = block(PAGES[0], "console").split("\n", 1)
+    assert main([*shlex.split(command)[2:], "--out", str(tmp_path)]) == 1
+    expected = re.escape(shown).replace(re.escape("...\n"), r"(?:.*\n)*")
+    assert re.fullmatch(expected, capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_the_dispatch_adapter_in_the_manual_works():
+    sample = {}
+    exec(block(ROOT / "docs/adapters/dispatch.md", "python"), sample)
+    report = check(sample["target"], "dispatch")
+    assert (violated(report), report.counts["holds"]) == ({}, 21)
