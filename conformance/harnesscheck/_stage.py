@@ -7,7 +7,7 @@ import time
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Generic, TypeVar, cast
 
 from harnesscheck import _clock
@@ -111,7 +111,8 @@ class Stage(ABC, Generic[Fact]):
             if not leftovers:
                 return
             for task in leftovers:
-                task.cancel()
+                with suppress(Exception):  # a future of the target's own may fail to cancel
+                    task.cancel()
             try:
                 self.settle()
             except Mishap:

@@ -37,6 +37,17 @@ CASES = BENCH.part.cases(BENCH.offer)
         ("equal calls without a key", 2, {1: (None, 1), 2: (None, 1)}),
         ("more calls than budget", 0, {1: (None, 1), 2: ("budget_exceeded", 0)}),
         ("a caller cancels while queued", 0, {1: (None, 1)}),
+        ("a key expires after its handler has returned late", 2, {2: (None, 1)}),
+        ("a blocking handler fails once, then returns", 2, {1: (None, 2)}),
+        ("a keyed read succeeds on its retry, and is repeated", 0, {1: (None, 2), 2: (None, 0)}),
+        ("a keyed charge fails safely, and is repeated", 2, {1: ("transient", 1), 2: (None, 1)}),
+        ("a charge is cancelled mid-attempt, and repeated with its key", 1, {2: ("internal", 0)}),
+        ("a budget of two is used to the full", 0, {2: (None, 1), 3: ("budget_exceeded", 0)}),
+        (
+            "a deadline passes with one call running and one queued",
+            1,
+            {1: ("timeout", 1), 2: ("timeout", 0)},
+        ),
     ],
 )
 def test_the_reference_gives_the_right_value(name, charges, envelopes):

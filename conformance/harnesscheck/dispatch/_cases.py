@@ -86,6 +86,28 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
             *(rest, read(3), read(4), Advance(plain.timeout_ms // 2)),
         ),
         "a handler ignores its timeout": case(stubborn, charge(1), time_out),
+        "a key expires after its handler has returned late": case(
+            stubborn, first, time_out, Finish(1), expire, repeat
+        ),
+        "a blocking handler fails once, then returns": case(blocking, charge(1), fails),
+        "a keyed read succeeds on its retry, and is repeated": case(
+            plain,
+            *(replace(read(1), key="k"), fails, back_off, Finish(1)),
+            replace(read(1), call=2, key="k"),
+        ),
+        "a keyed charge fails safely, and is repeated": case(
+            replace(plain, max_attempts=1), first, fails, repeat
+        ),
+        "a charge is cancelled mid-attempt, and repeated with its key": case(
+            plain, first, Cancel(1), repeat
+        ),
+        "a budget of two is used to the full": case(
+            replace(plain, call_budget=2), read(1), Finish(1), read(2), Finish(2), read(3)
+        ),
+        "a deadline passes with one call running and one queued": case(
+            replace(one_slot, deadline_ms=plain.timeout_ms // 2),
+            *(first, read(3), time_out, repeat),
+        ),
     }
 
 

@@ -54,7 +54,7 @@ class World:
             case trace.Cancel():
                 if (task := self._waiting.pop(step.call, None)) is not None:
                     stage.record(trace.Cancelled(stage.now_ms, step.call))
-                    task.cancel()
+                    _cancel(task)
         if isinstance(step, trace.Advance):
             stage.advance(step.ms, until_fact=step.until_fact)
         elif step.turns is None:
@@ -119,6 +119,13 @@ class World:
 
         threading.Thread(target=work, daemon=True).start()
         return asyncio.wrap_future(reply)
+
+
+def _cancel(task: asyncio.Task[None]) -> None:
+    try:
+        task.cancel()  # runs the target's code, if the call awaits a future of its own making
+    except Exception as error:
+        raise AdapterError("cancelling a call raised") from error
 
 
 def _answered(at: int, call: int, envelope: object) -> trace.Answered:

@@ -106,6 +106,11 @@ def _judge_recall(
             message = f"{told(answer)}, not the result that is stored under its key"
             unless = (rules.ENVELOPE_TRUTHFUL, rules.KEY_COLLAPSES)
             hearing.check(rule, holds, call.end, message, unless=unless)
+        if stored and hearing.history.is_calm(source, prior.exit):
+            made = len(source.attempts)
+            message = f"call #{answer.call} reports {answer.attempts} attempts, not 0 or {made}"
+            holds = answer.attempts in (0, made)
+            hearing.check(rules.ENVELOPE_TRUTHFUL, holds, call.end, message, source)
 
 
 def _duty(source: Execution, prior: Attempt, when: When) -> Rule | None:
