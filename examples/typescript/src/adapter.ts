@@ -17,7 +17,7 @@ const dispatch = wire.dispatchPart({
       tools,
       maxAttempts: settings.max_attempts,
       timeoutMs: settings.timeout_ms,
-      keyTtlMs: settings.key_ttl_ms,
+      keyLifetimeMs: settings.key_lifetime_ms,
       concurrency: settings.concurrency ?? undefined,
       callBudget: settings.call_budget ?? undefined,
       deadlineMs: settings.deadline_ms ?? undefined,

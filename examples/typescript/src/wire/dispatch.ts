@@ -12,7 +12,7 @@ export interface DispatchTool {
 export interface DispatchSettings {
   max_attempts: number;
   timeout_ms: number;
-  key_ttl_ms: number;
+  key_lifetime_ms: number;
   concurrency: number | null;
   call_budget: number | null;
   deadline_ms: number | null;

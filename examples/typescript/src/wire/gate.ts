@@ -43,7 +43,7 @@ export interface GateAdapter {
 type Setup = GateSettings & {
   custom: { name: string; denies: string[] | null; crashes: string[] }[];
 };
-type Step = { turn: number; tool: string; args: JsonObject; tokens: number; reply: string };
+type Step = { turn: number; tool: string; arguments: JsonObject; tokens: number; reply: string };
 
 const TOOLS = ["read", "write", "look", "pay", "read_all", "rea", "READ"];
 const REPLIES = ["result", "returned_error", "raised_error"];
@@ -114,9 +114,9 @@ function open(adapter: GateAdapter, setup: Setup, stage: Stage) {
 
   return async ({ tool, tokens, reply, ...step }: Step) => {
     const turn = Math.max(step.turn, calls.at(-1)?.turn ?? 1);
-    const args = { ...step.args, reply: [tokens, REPLIES.indexOf(reply)] };
+    const args = { ...step.arguments, reply: [tokens, REPLIES.indexOf(reply)] };
     const call = calls.push({ turn, tool, args });
-    stage.record("asked", { call, turn, tool, args });
+    stage.record("asked", { call, turn, tool, arguments: args });
     const ended = await stage.call(() => target.ask(turn, tool, structuredClone(args)));
 
     const gates = consulted.splice(0).flatMap((asked) => (asked.tool === tool ? [asked.gate] : []));

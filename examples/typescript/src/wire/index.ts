@@ -5,3 +5,5 @@ export { type GateAdapter, gatePart } from "./gate.js";
 export { loopPart } from "./loop.js";
 export { type Budget, type LoopAdapter, type LoopStandIns, TOPICS } from "./loop-port.js";
 export { type TaskAdapter, taskPart } from "./task.js";
+export { agentPart } from "./agent.js";
+export type { AgentAdapter, AgentStandIns, AgentTarget, ModelCall, Shown } from "./agent-port.js";

@@ -7,7 +7,7 @@ import { Slots } from "./slots.js";
 
 export interface DispatcherOptions extends Policy {
   tools: Tool[];
-  keyTtlMs: number;
+  keyLifetimeMs: number;
   concurrency?: number;
   callBudget?: number;
 }
@@ -77,6 +77,6 @@ export class Dispatcher {
     const { kind } = await execution.envelope;
     if (kind !== null && !execution.unsafeToRepeat) return free();
     if (!execution.tool.idempotent) await execution.quiet();
-    setTimeout(free, this.options.keyTtlMs).unref();
+    setTimeout(free, this.options.keyLifetimeMs).unref();
   }
 }
