@@ -12,7 +12,7 @@ from harness_spec.dispatch._trace import Manner
 class Hearing:
     def __init__(self, history: History, features: frozenset[str]) -> None:
         self.history, self.setup = history, history.setup
-        self.judgement = Judgement()
+        self.judgement, self._features = Judgement(), features
         # Where every handler blocks, that is the plain case and excuses nothing.
         defiant = () if "sync" in features else filter(_is_defiant, history.attempts)
         onsets = (
@@ -36,6 +36,8 @@ class Hearing:
         unless: Sequence[Rule] = (),
     ) -> bool:
         """Pass the `execution` if callers that fail to share it could cause the same sight."""
+        if not rule.applies_to(self._features):
+            return holds  # or a special situation would take the blame for what is no fault
         within = self.situations(when) if rule.level is MUST else []
         if execution is not None and len(execution.calls) > 1:
             if rule.level is MUST:

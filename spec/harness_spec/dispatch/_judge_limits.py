@@ -7,6 +7,9 @@ from harness_spec.dispatch import _trace as trace
 from harness_spec.dispatch._hearing import Hearing
 from harness_spec.dispatch._history import Attempt, Execution, When
 
+# The longest back-off that the suite allows for is under this many lifetimes of a key.
+LONG_REST = 10
+
 
 def judge_concurrency(hearing: Hearing, limit: int) -> None:
     live: list[Attempt] = []
@@ -43,7 +46,7 @@ def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> No
                 in_burst = False
             continue
         if isinstance(fact, trace.Submitted):
-            if index and not unfinished and fact.at - latest >= setup.key_lifetime_ms:
+            if index and not unfinished and fact.at - latest >= _rest_ms(hearing, index):
                 in_burst, asked, started = True, 0, 0
             call = calls[fact.call]
             alone = len(hearing.history.families[call.family]) == 1
@@ -55,6 +58,14 @@ def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> No
             in_burst = False
             unfinished -= not isinstance(fact, trace.Interrupted)
         latest = fact.at
+
+
+def _rest_ms(hearing: Hearing, fact: int) -> int:
+    """A call that its callers have left may keep its slot, unseen, until its back-off is over."""
+    history = hearing.history
+    ended = (call for call in history.calls if call.end.fact < fact)
+    abandoned = any(call.cancelled or history.past_deadline(call, call.end) for call in ended)
+    return hearing.setup.key_lifetime_ms * (LONG_REST if abandoned else 1)
 
 
 def judge_budget(hearing: Hearing, budget: int) -> None:

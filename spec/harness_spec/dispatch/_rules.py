@@ -223,6 +223,7 @@ SLOTS_RETURN = Rule(
     why="A slot lost on a rare path slows the dispatcher day by day, and then stops it.",
     fix="Free the slot in a `finally`, or when the handler's task is done.",
     needs=("concurrency",),
+    note="A call may keep its slot during a back-off, to its end even if every caller has left.",
 )
 STUBBORN_HANDLER = Rule(
     "dispatch.stubborn-handler",
