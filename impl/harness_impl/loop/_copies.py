@@ -8,7 +8,7 @@ from harness_impl.loop._values import Call, Outcome, Plan, Step
 from harness_spec import Json, JsonObject
 
 _T = TypeVar("_T")
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _DECODER = json.JSONDecoder()
 
 # Well inside Python's recursion limit, so that what was accepted once can always be read again.
@@ -35,7 +35,11 @@ def copy(value: object, depth: int = 0) -> Json:
     if depth >= MAX_DEPTH:
         raise ValueError(f"not a JSON value: nested more than {MAX_DEPTH} deep, or circular")
     if isinstance(value, dict):
-        return {expect(str, key, "a key"): copy(item, depth + 1) for key, item in value.items()}
+        members = {}
+        for key, item in value.items():  # on every call's path, so plain strings take a short cut
+            name = key if type(key) is str else expect(str, key, "a key")
+            members[name] = item if type(item) is str else copy(item, depth + 1)
+        return members
     if isinstance(value, list | tuple):
         return [copy(item, depth + 1) for item in value]
     if isinstance(value, float) and value - value == 0:

@@ -102,6 +102,9 @@ def strings_in(value: Json) -> Iterator[str]:
         item = stack.pop()
         if isinstance(item, str):
             yield item
-        elif isinstance(item, Mapping | Sequence) and id(item) not in seen:
+        elif not (item is None or isinstance(item, (int, float)) or id(item) in seen):
             seen.add(id(item))
-            stack.extend(reversed(list(item.values() if isinstance(item, Mapping) else item)))
+            if isinstance(item, (dict, Mapping)):  # dict first: the check for a Mapping is slow
+                stack += reversed(list(item.values()))
+            elif isinstance(item, Sequence):
+                stack += reversed(item)
