@@ -84,6 +84,8 @@ def _prompt(value: Json) -> Sequence[Fault]:
 def _targets(value: Json) -> Sequence[Fault]:
     if type(value) is not list:
         return _not_a("list of strings", "targets", value)
+    if len(value) == 1 and type(value[0]) is str:
+        return ()
     if not value:
         return _bad("targets", "there is no target", "give at least one")
     found: list[Fault] = []
