@@ -1,5 +1,6 @@
 """A dispatch trace in words, with a lane for each call."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from harness_spec.dispatch import _trace as trace
@@ -62,10 +63,14 @@ def _calls(index: int, fact: Fact) -> Iterator[Line]:
 
 
 def _attempts(execution: Execution, facts: Sequence[Fact]) -> Iterator[Line]:
-    caller = execution.first
-    lane = f"call #{caller.request.call}"
-    amount = caller.request.arguments.get("amount")
-    for number, attempt in enumerate(execution.attempts, 1):
+    amount = execution.first.request.arguments.get("amount")
+    made: Counter[str] = Counter()
+    for attempt in execution.attempts:
+        # It goes to the oldest caller that is still waiting: a duplicate run is the duplicate's.
+        caller = next((c for c in execution.calls if attempt.start < c.end), execution.first)
+        lane = f"call #{caller.request.call}"
+        made[lane] += 1
+        number = made[lane]
         name = f"    {attempt.tool.name}({brief(amount)}) attempt {number}"
         yield Line(attempt.start.fact, f"{name} starts", attempt.start.at, lane, "attempt")
         timed_out = attempt.interrupt.at >= attempt.due - attempt.slack
