@@ -78,7 +78,7 @@ class Judge:
         self._inert: Rule | None = None  # the rule by which nothing may happen just now
         self._ran = self._long = False
         self._crashes = 0  # that have not had their pause
-        self._refused = self._handed_back = False
+        self._refused = self._handed_back = self._review_asked = False
         self._untold_aborts = self._told_results = 0
 
     def see(self, fact: Fact) -> None:
@@ -230,6 +230,7 @@ class Judge:
         if fact.act is Act.CRASH:
             self._crashed()
         elif fact.act is Act.REVIEW:
+            self._review_asked = True
             self._court.enter(rules.REVIEW_PAUSES)
         else:
             self._court.enter(rules.ABORT_SKIPS_TOOL)
@@ -286,12 +287,13 @@ class Judge:
         undone = progress.undone()
         if undone and not progress.failed:
             message = f"the session ended with {undone} still to do"
+            unless = progress.doubts()
             if self._books.allow(*progress.next_work()):
-                unless = (rules.HOOK_ORDER,) if progress.is_silent(undone) else ()
                 court.demand(rules.FOLLOWS_PLAN, False, message, unless=unless, general=True)
             else:
                 message += ", where a spent budget calls for a pause"
-                court.demand(rules.BUDGET_PAUSES, False, message, unless=(rules.FOLLOWS_PLAN,))
+                unless += (rules.FOLLOWS_PLAN,)
+                court.demand(rules.BUDGET_PAUSES, False, message, unless=unless)
         message = f"the final result was returned in {fact.state}"
         court.demand(rules.FOLLOWS_PLAN, fact.state is State.DONE, message, general=True)
         progress.miss_replan("the session ended")
@@ -321,7 +323,8 @@ class Judge:
             self._budget_paused(again)
             return
         if reason is Reason.REVIEW:
-            caused = bool(self._progress.in_review())
+            caused = self._review_asked or bool(self._progress.in_review())
+            self._review_asked = False
         elif reason is Reason.REFUSALS:
             caused = self._refused or self._progress.stopped > 0
         else:
@@ -338,7 +341,7 @@ class Judge:
         if not books.kept:
             return
         reached = handed_back or not books.allow(*progress.next_work())
-        unless = (rules.RESUME_NEEDS_EXTENSION,) if books.resumed else ()
+        unless = progress.doubts() + (rules.RESUME_NEEDS_EXTENSION,) * books.resumed
         message = "the loop paused before any limit was reached"
         if not court.demand(rules.BUDGET_PAUSES, reached, message, unless=unless, general=True):
             return
@@ -348,7 +351,8 @@ class Judge:
             court.check(rules.BUDGET_PAUSES, fired == 1 or (again and fired == 0), message)
         if not handed_back and progress.fits():
             message = "the loop paused although the rest of the plan fits its budget"
-            court.check(rules.EXACT_BUDGET_COMPLETES, False, message, unless=(rules.BUDGET_PAUSES,))
+            unless = (rules.BUDGET_PAUSES, *progress.doubts())
+            court.check(rules.EXACT_BUDGET_COMPLETES, False, message, unless=unless)
         elif again and self._input is not None and self._input.extra is None:
             court.check(rules.RESUME_NEEDS_EXTENSION, True, "")
 

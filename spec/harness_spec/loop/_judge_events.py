@@ -37,21 +37,28 @@ class Events:
             kept = not self.rewritten(fact)
             self._off |= not self._court.check(rules.EVENTS_APPEND_ONLY, kept, message)
         known, self._length = self._length - fact.kept, fact.kept + len(fact.events)
-        fault = None
-        for event in fact.events[max(known, 0) :]:
+        fault, events = None, fact.events[max(known, 0) :]
+        repeats = self._repeated_calls(sum(event.type == "tool.call" for event in events))
+        for event in events:
             if event.type in TYPES:
                 self._count[event.type] += 1
-                fault = fault or (self._early_end() if event.type == "step.end" else None)
+                fault = fault or (self._early_end(repeats) if event.type == "step.end" else None)
         if ran and not self._off:
             fault = fault or self._miscount()
             self._off = not self._court.check(rules.EVENTS_PAIRED, fault is None, fault or "")
 
-    def _early_end(self) -> str | None:
+    def _repeated_calls(self, new: int) -> int:
+        """A call may be logged more than once: before a pause and after it, say."""
         progress = self._progress
-        unanswered = self._count["tool.call"] - progress.stopped - progress.handed_back
+        made = progress.answered + len(progress.awaited()) + progress.stopped + progress.handed_back
+        return max(self._count["tool.call"] + new - made, 0)
+
+    def _early_end(self, repeats: int) -> str | None:
+        progress = self._progress
+        unanswered = self._count["tool.call"] - repeats - progress.stopped - progress.handed_back
         if self.results < unanswered:
             return "step.end came before the step's tool.result or tool.error"
-        if self._count["step.end"] > self._count["step.start"]:
+        if self._count["step.end"] > self._count["step.start"] > 0:  # no rule asks for step.start
             return "step.end came without a step.start of its own"
         return None
 

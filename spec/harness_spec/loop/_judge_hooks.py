@@ -27,15 +27,19 @@ class HookOrder:
         self._announced: dict[tuple[Topic, str], int] = {}  # before_ hooks, by when they fired
         self._due: dict[tuple[Topic, str], bool] = {}  # after_ hooks, by whether they must fire
         self._second: dict[Topic, bool] = {}  # likewise, the second subscribers
+        self._held: set[tuple[Topic, str]] = set()  # second subscribers that a review has put off
 
     def _expect(self, holds: bool, message: str) -> None:
         if not holds and not self._off and self._complaint is None:
             self._complaint = self._court.fact, message
 
     def see(self, fact: Hooked) -> None:
-        topic = fact.topic
+        topic, key = fact.topic, (fact.topic, fact.name)
+        held = key in self._held
+        self._held.discard(key)
         if fact.subscriber > 0:
-            self._expect(topic in self._second, f"the second {topic} subscriber fired out of turn")
+            in_turn = held or topic in self._second
+            self._expect(in_turn, f"the second {topic} subscriber fired out of turn")
             self._second.pop(topic, None)
             return
         self.fired[topic] += 1
@@ -44,7 +48,8 @@ class HookOrder:
         self._expect(not self._second.get(topic), f"the second {topic} subscriber was left out")
         if self._subscribers > 1:
             self._second[topic] = fact.act in (Act.NOTHING, Act.EDIT)
-        key = (topic, fact.name)
+            if fact.act is Act.REVIEW:
+                self._held.add(key)
         if topic in _BEFORE:
             self._expect(self._announced.get(key) != self._returns, f"{_say(key)} fired twice")
             self._announced[key] = self._returns

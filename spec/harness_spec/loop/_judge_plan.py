@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from harness_spec._json import Json, canonical
+from harness_spec._rule import Rule
 from harness_spec.loop import _rules as rules
 from harness_spec.loop._court import Court
 from harness_spec.loop._judge_budget import Books
@@ -58,6 +59,7 @@ class Progress:
         self._court, self._books, self._hooks, self._replans = court, books, hooks, replans
         self._planned = False
         self._goes_on = False  # the loop has shown that it does not replan after every step
+        self._dropped_silent = False  # a plan was left at a step that may have run with no hook
         self._adopt(())
 
     def _adopt(self, steps: Sequence[PlannedStep]) -> None:
@@ -89,18 +91,24 @@ class Progress:
         """Whether this is a step with no call, which only its hooks can show to have run."""
         return name in self._index and not self._steps[self._index[name]].calls
 
+    def doubts(self) -> tuple[Rule, ...]:
+        """The rule whose violation would let a step with no call run, and spend a turn, unseen."""
+        silent = self._dropped_silent or self.is_silent(self.undone() or "")
+        return (rules.HOOK_ORDER,) if silent else ()
+
     def plan(self, steps: Sequence[PlannedStep] | None, just_extended: bool) -> None:
         """The planner was asked, and gave `steps` or raised."""
         unseen = bool(self._steps) and not self._steps[0].calls and not self._hooks.watching
-        announced = bool(self._announced)
-        self._follows(
-            self.may_replan or unseen or announced, "the planner was asked again before any step"
-        )
+        begun, doubts = self.may_replan or unseen or bool(self._announced), self.doubts()
+        message = "the planner was asked again before any step"
+        self._court.demand(rules.FOLLOWS_PLAN, begun, message, unless=doubts, general=True)
         if not self.failed and (left := self._current(*_OPEN)):
             self._follows(False, f"the planner was asked again with {left[0]} still open")
         goes_on = self._planned and self._goes_on  # after a planner's crash there is no rest
         if just_extended and goes_on and not self._troubled() and self.undone():
-            self._court.demand(rules.PAUSE_RESUMES, False, "the rest of the plan was dropped")
+            message = "the rest of the plan was dropped"
+            self._court.demand(rules.PAUSE_RESUMES, False, message, unless=doubts)
+        self._dropped_silent = bool(doubts)
         if self.owes_replan:
             self._court.check(rules.REPLANS, True, "")
         self._leave()
@@ -170,7 +178,9 @@ class Progress:
             self._before_call(self._calls[fact.name], fact)
 
     def _after_step(self, name: str) -> None:
-        if name not in self._index or (self._hooks.watching and name not in self._announced):
+        # Of a step with no call that is next in line, this hook is the only sign that is left.
+        known = name in self._announced or (self.is_silent(name) and name == self.undone())
+        if name not in self._index or (self._hooks.watching and not known):
             self._ended |= self._index.get(name) == self._at
             return
         index = self._index[name]

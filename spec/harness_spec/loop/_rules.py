@@ -196,7 +196,8 @@ HOOK_ORDER = Rule(
     "`after_`.",
     why="A guard registered after an editing hook must see the edit.",
     fix="Keep a list for each topic, and fire each topic from one place.",
-    note="The subscribers after one that raises may be left out.",
+    note="The subscribers after one that raises may be left out. Those after one that asks for "
+    "review may also fire once the caller has decided.",
 )
 EVENTS_PAIRED = Rule(
     "loop.events-paired",
