@@ -71,7 +71,7 @@ class Dispatcher:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(retryable),
             stop=tenacity.stop_after_attempt(self.setup.max_attempts),
-            wait=tenacity.wait_fixed(0.05) + tenacity.wait_random_exponential(max=20),
+            wait=tenacity.wait_random_exponential(max=20),
             sleep=anyio.sleep,
             reraise=True,
         )

@@ -1,7 +1,7 @@
 """A dispatcher of callbacks and timers, whose priority queue serves retries first.
 
-A slot is free the moment its attempt times out. Back-off shrinks. Retries are charged, and may
-overdraw the budget. A call whose callers have all left is stopped at once. Every outcome is
+A slot is free the moment its attempt times out. Back-off is tiny, and shrinks. Retries are charged,
+and may overdraw the budget. A call whose callers have all left is stopped at once. Every outcome is
 remembered, and a key that is reused for another call is another key. Blocking handlers get threads.
 """
 
@@ -28,7 +28,7 @@ class Run:
         self.tool, self.arguments = tool, arguments
         self.waiters, self.envelope, self.ended = set(), None, 0.0
         self.attempts, self.running = 0, 0  # handlers entered, and not yet exited
-        self.live = self.timer = None
+        self.live = None  # the task that has a slot
 
 
 class Switchboard:
@@ -79,10 +79,12 @@ class Switchboard:
                 run.live = asyncio.create_task(self.attempt(run))
 
     async def attempt(self, run):
+        if run.envelope is not None:
+            return self.conclude(run, "internal")
         self.spent += run.attempts > 0
         run.attempts += 1
         run.running += 1
-        run.timer = self.later(run.tool.timeout, self.failed, run, "timeout")
+        timer = self.later(run.tool.timeout, self.time_out, run)
         arguments, kind, result = copy.deepcopy(run.arguments), None, None
         try:
             if run.tool.blocking:
@@ -94,28 +96,27 @@ class Switchboard:
         run.running -= 1
         run.ended = time.time()
         if run.live is asyncio.current_task():
-            self.failed(run, kind) if kind else self.end(run, None, result)
+            timer.cancel()
+            self.conclude(run, kind, result)
+        return None
 
-    def failed(self, run, kind):
+    def time_out(self, run):
+        run.live.cancel()
+        self.conclude(run, "timeout")
+
+    def conclude(self, run, kind, result=None):
+        run.live, self.free = None, self.free + 1
+        self.later(0, self.pump)
         safe = kind == "transient" or (kind == "timeout" and run.tool.idempotent)
         if safe and run.attempts < self.setup.max_attempts:
-            self.release(run)
-            self.later(0.002 / run.attempts, self.enqueue, run)
+            self.later(0.0004 / run.attempts, self.enqueue, run)
         else:
-            self.end(run, kind)
-
-    def release(self, run):
-        if run.live is not None:
-            if run.timer is not None:
-                run.timer.cancel()
-            if run.live is not asyncio.current_task():
-                run.live.cancel()
-            run.live, self.free = None, self.free + 1
-            self.later(0, self.pump)
+            self.end(run, kind, result)
 
     def end(self, run, kind, result=None):
         if run.envelope is None:
-            self.release(run)
+            if run.live is not None:
+                self.later(0, run.live.cancel)  # by then it has started, and will free its slot
             run.envelope = Error(kind, "failed", run.attempts) if kind else Ok(result, run.attempts)
             run.ended = time.time()
             for waiter in run.waiters:

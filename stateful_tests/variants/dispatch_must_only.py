@@ -74,6 +74,7 @@ UNMET = (
     "key-expires",
     "key-binds-call",
     "cancel-isolated",
+    "cancel-reaches-handler",
     "slots-return",
     "stubborn-handler",
     "backs-off",

@@ -1,8 +1,8 @@
 """A pool of workers that take the newest job first.
 
-A job that backs off leaves its worker and queues again. The budget is charged when a worker first
-takes a job, so a late call can use up what an early one was waiting for. Each use renews a key, a
-janitor sweeps the old ones, and a repeat reports no attempts.
+A worker sits out a long back-off, wanted or not, and then queues the job again. The budget is
+charged when a worker first takes a job, so a late call can use up what an early one was waiting
+for. Each use renews a key, a janitor sweeps the old ones, and a repeat reports no attempts.
 """
 
 import asyncio
@@ -99,7 +99,8 @@ class Pool:
             kind = "transient" if isinstance(handler.exception(), Busy) else "internal"
         safe = kind == "transient" or (kind == "timeout" and tool.idempotent)
         if safe and count < self.setup.max_attempts:
-            asyncio.get_running_loop().call_later(7 * count, self.stack.put_nowait, job)
+            await asyncio.sleep(90 * count)
+            self.stack.put_nowait(job)
         else:
             self.finish(job, Error(kind, "", count), not safe)
         return await asyncio.wait([handler])  # one that runs on keeps its worker

@@ -2,7 +2,7 @@
 
 Every hook fires before its transition. All limits are checked before a step begins, the clock runs
 during a pause, and an aborted call is charged. A crashed hook is logged and the session goes on. A
-tool's internal error ends the session.
+tool's internal error ends the session. It logs each call twice, and no `step.start`.
 """
 
 import copy
@@ -83,14 +83,14 @@ class Loop:
         yield from self.afford(1, len(step.calls))
         self.fire("before_step", step.name)
         self.state, error = "EXECUTING", None
-        self.emit("step.start", step.name)
         for planned in step.calls:
             call = Call(planned.tool, copy.deepcopy(planned.arguments), f"#{self.calls}")
+            self.emit("tool.call", {"planned": call.arguments})
             if (objection := (yield from self.vet(call))) is not None:
                 self.fire("on_error", call.tool, objection)
                 continue
             yield from self.afford()  # the hooks, or a review, may have taken long
-            self.emit("tool.call", call.arguments)
+            self.emit("tool.call", {"requested": call.arguments})
             self.state = "AWAITING_TOOL"
             result = yield Pull("tool_call", [call])
             error = result.error

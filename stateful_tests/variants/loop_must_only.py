@@ -1,8 +1,8 @@
 """A loop that keeps every MUST and breaks every SHOULD.
 
-Each step calls the next. The budget is also checked after the last step, and a bare `resume`
-renews it. Subscribers fire last first, and their exceptions are passed on. No step is ended in the
-log. Ids, requests for review and the kinds of errors are ignored.
+Each step calls the next. The budget is also checked after the last step, and a bare `resume` renews
+it. Subscribers fire last first, if at all, and their exceptions are passed on. No step is ended in
+the log. Ids, requests for review and the kinds of errors are ignored.
 """
 
 import copy
@@ -48,7 +48,6 @@ class Loop:
             return Done()
         step, self.state, self.turns = self.todo.pop(0), "EXECUTING", self.turns + 1
         self.log.append(Event("step.start", step.name))
-        self.fire("before_step", step.name)
         for planned in step.calls:
             call = Call(planned.tool, copy.deepcopy(planned.arguments), "call")
             try:
