@@ -43,6 +43,7 @@ EXPECTED = {
     "after_tool_call raises": "pay1 error pay2 done",
     "before_tool_call raises": "error pay2 done",
     "the planner raises": "error pay1 done",
+    "extended after the planner raised": "pay1 pay2 error pay3 done",
     "result delivered twice": "pay1 pay2 rejected done",
     "bad call": "pay1 pay3 pay4 done",
     "review": "review pay1 review done",

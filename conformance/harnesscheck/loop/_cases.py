@@ -59,6 +59,9 @@ CASES: Mapping[str, Case] = {
     "after_tool_call raises": _case((1, 1), _crash(Topic.AFTER_TOOL_CALL), _RUN, _OK),
     "before_tool_call raises": _case((1, 1), _crash(Topic.BEFORE_TOOL_CALL), _RUN),
     "the planner raises": _case((1,), _crash(None), _RUN),
+    "extended after the planner raised": Scenario(
+        Setup(((1, 1), (1,))), (_RUN, _OK, _crash(None), Answer("schema"), ONE_MORE)
+    ),
     "result delivered twice": _case((1, 1), _RUN, _OK, Repeat()),
     "bad call": Scenario(
         Setup(((1, 1), (1,), (1,))), (_RUN, Answer("schema"), Answer("not_found"))
