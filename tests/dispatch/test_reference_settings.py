@@ -81,6 +81,7 @@ def test_a_ref_never_reads_a_file(tmp_path):
         (lambda: Dispatcher([Tool("t", print, "{}")]), "expected an object"),
         (lambda: Tool("", print), "name must be text that is not empty"),
         (lambda: Tool("t", None), "handler of 't' must be callable"),
+        (lambda: Tool("t", lambda arguments: (yield)), "its body would never run"),
         (lambda: Tool("t", print, idempotent="false"), "must be True or False"),
         (lambda: Tool("t", print, timeout="5"), "timeout of 't' must be a number of seconds"),
         (lambda: Call("t", {}, key=1), "a key must be text"),

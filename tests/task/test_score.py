@@ -118,3 +118,15 @@ def test_processes_that_the_code_started_are_killed(tmp_path):
         assert os.read(reader, 1) == b""  # it would raise while a writer lived
     finally:
         os.close(reader)
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan"), "5"])
+def test_a_wrong_time_limit_is_refused_and_not_scored_as_a_timeout(seconds):
+    with pytest.raises((TypeError, ValueError), match="code_timeout must be"):
+        run("x = 1", "x == 1", seconds=seconds)
+
+
+def test_only_true_allows_code_to_run():
+    task = record(category="code_exec", metric_name="code_exec", targets=["True"])
+    with pytest.raises(CannotScore, match="needs allow_code_exec=True"):
+        score(task, "", allow_code_exec="false")

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import TypeGuard
 
 from harness_impl.dispatch._values import Attempt, Handler
 from harness_spec import Json
@@ -23,10 +24,11 @@ def current_attempt() -> Attempt:
 
 
 def awaitable(handler: Handler) -> Callable[[Json], Awaitable[object]]:
-    if inspect.iscoroutinefunction(handler):
-        return handler
-    method = handler.__call__  # type: ignore[operator]  # mypy does not know that callables have it
-    return method if inspect.iscoroutinefunction(method) else partial(_in_thread, handler)
+    return handler if _is_async(handler) else partial(_in_thread, handler)
+
+
+def _is_async(handler: Handler) -> TypeGuard[Callable[[Json], Awaitable[object]]]:
+    return any(map(inspect.iscoroutinefunction, (handler, type(handler).__call__)))
 
 
 def kind_of(error: BaseException) -> Kind:

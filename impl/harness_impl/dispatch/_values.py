@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
+from inspect import isasyncgenfunction, isgeneratorfunction
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from harness_impl.dispatch._settings import check_count, check_seconds
@@ -29,6 +30,8 @@ class Tool:
             raise ValueError(f"a tool's name must be text that is not empty, not {self.name!r}")
         if not callable(self.handler):
             raise TypeError(f"the handler of {self.name!r} must be callable, not {self.handler!r}")
+        if isgeneratorfunction(self.handler) or isasyncgenfunction(self.handler):
+            raise TypeError(f"the handler of {self.name!r} yields, so its body would never run")
         if not isinstance(self.idempotent, bool):  # "false" is truthy, and would allow retries
             raise TypeError(
                 f"idempotent of {self.name!r} must be True or False, not {self.idempotent!r}"

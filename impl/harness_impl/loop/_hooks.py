@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from inspect import iscoroutine, iscoroutinefunction
+from inspect import isasyncgenfunction, iscoroutine, iscoroutinefunction, isgeneratorfunction
 from typing import TypeAlias
 
 from harness_impl.loop._values import Call, FinalResult, Outcome, Plan, PullRequest
@@ -50,7 +50,8 @@ class Hooks:
     def add(self, topic: str, hook: Hook) -> None:
         if topic not in self.on:
             raise ValueError(f"unknown hook topic {topic!r}; the topics are {', '.join(Topic)}")
-        if not callable(hook) or iscoroutinefunction(hook):
+        lazy = iscoroutinefunction(hook) or isgeneratorfunction(hook) or isasyncgenfunction(hook)
+        if not callable(hook) or lazy:  # to call a lazy one runs none of its body
             raise TypeError(f"a hook must be a plain function, not {hook!r}")
         self.on[Topic(topic)] += (hook,)
 

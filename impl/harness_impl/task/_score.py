@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from harness_impl.dispatch._settings import check_seconds
 from harness_impl.task._execute import CannotScore, run_checks
 from harness_impl.task._metrics import missing_library, text_score
 from harness_spec.task import Metric, Task, post_process
@@ -26,6 +27,7 @@ def score(
     code_timeout: float = CODE_TIMEOUT,
 ) -> Score:
     """Post-process `generation` and score it by the task's metric. Raises CannotScore."""
+    check_seconds("code_timeout", code_timeout)
     metric, targets = Metric(task["metric_name"]), task["targets"]
     require_means([metric], allow_code_exec)
     answer = post_process(task["post_process"], generation)
@@ -41,7 +43,7 @@ def require_means(metrics: Iterable[Metric], allow_code_exec: bool) -> None:
     for metric in metrics:
         if library := missing_library(metric):
             raise CannotScore(f"{metric} needs {library}: pip install 'harnesscheck[score]'")
-        if metric is Metric.CODE_EXEC and not allow_code_exec:
+        if metric is Metric.CODE_EXEC and allow_code_exec is not True:  # "false" is truthy
             raise CannotScore("code_exec runs the generated code, and needs allow_code_exec=True")
         if metric is Metric.CODE_EXEC and os.name != "posix":
             raise CannotScore("code_exec needs process groups and resource limits: use WSL")
