@@ -40,7 +40,8 @@ def write_pieces(path: str | Path, pieces: Iterable[str]) -> None:
 
 
 def write_json(path: str | Path, body: JsonObject) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **body}, indent=2, ensure_ascii=False) + "\n")
+    plain = path == "-"  # standard output may be a terminal, or in any encoding
+    write_text(path, json.dumps({"format": FORMAT, **body}, indent=2, ensure_ascii=plain) + "\n")
 
 
 def read_json(path: str | Path, what: str) -> dict[str, Json]:

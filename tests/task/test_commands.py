@@ -119,3 +119,12 @@ def test_a_wrong_call_exits_2_and_names_the_cause(capsys, words, cause):
     save("t", record())
     assert main(["tasks", *words]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_json_on_standard_output_is_ascii_whatever_the_answers_hold(capsys):
+    text = "\x9b2J \u202e \U0001f600"
+    tasks = save("tasks.jsonl", record("a", post_process="none"))
+    generations = save("generations.jsonl", {"task_id": "a", "generation": text})
+    assert main(["tasks", "score", tasks, generations, "--json", "-"]) == 0
+    output = capsys.readouterr().out
+    assert (output.isascii(), json.loads(output)["tasks"][0]["answer"]) == (True, text)
