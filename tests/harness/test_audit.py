@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_impl import Allow, Harness, HookReview, Limits, Policy
+from harness_impl import Allow, Harness, HookAbort, HookReview, Limits, Policy
 from harness_impl.gate import Budget, Regex
 from harnesscheck._cli import main
 from tests import virtual_time
@@ -94,6 +94,7 @@ def test_the_examples_log_passes_and_each_call_is_listed_with_its_verdict(exampl
         lambda log: log.change("tool.error", REFUSED, type="tool.result", value="KEY=1"),
         lambda log: log.change("tool.error", REFUSED, error="timeout"),
         lambda log: log.change("tool.error", REFUSED, attempts=1),
+        lambda log: log.change("tool.error", REFUSED, value="KEY=1"),
     ],
 )
 def test_a_refused_call_made_to_look_executed_fails_with_its_line(example, audit, tamper):
@@ -107,6 +108,7 @@ def test_a_refused_call_made_to_look_executed_fails_with_its_line(example, audit
 PASSED = [{"gate": name, "allowed": True} for name in ("whitelist", "regex", "budget")]
 ROW = {"turn": 1, "tool": "read_file", "tokens": 5}
 LIMITS = {"turns": None, "tool_calls": 3, "time_ms": None, "model_requests": None}
+CANCELLED_UNRUN = {"type": "tool.error", "error": "cancelled", "message": "", "attempts": 0}
 
 
 def allow_the_refused_call(log):
@@ -123,6 +125,31 @@ def run_two_at_once(log):
 
 def run_again_after_a_crash(log):
     log[log.find("attempt.error", REFUND)] = {"type": "restored"}
+
+
+def start_twice_and_stop(log):
+    del log[log.add_after("attempt.start", READ, {**attempt(READ), "attempt": 2}) :]
+
+
+def hide_the_first_attempt(log):
+    log.remove("attempt.start", REFUND)
+    log.remove("attempt.error", REFUND)
+    log.change("tool.result", REFUND, attempts=1)
+
+
+def reuse_the_first_plans_ids(log):
+    for line in log[log.find("step.end") :]:
+        if line.get("plan") == 2:
+            line["plan"] = 1
+        line.update({key: "1" + line[key][1:] for key in ("step", "call") if key in line})
+
+
+def go_on_without_a_result(log):
+    log.remove("tool.result", READ)
+    log.remove("step.end")
+    del log[log.find("step.start") + 9 :]
+    for seq, line in enumerate(line for line in log if "seq" in line):
+        line["seq"] = seq
 
 
 @pytest.mark.parametrize(
@@ -148,6 +175,16 @@ def run_again_after_a_crash(log):
         ("dispatch.attempts-bounded", lambda log: log[0]["policy"].update(max_attempts=1)),
         ("dispatch.envelope-truthful", lambda log: log.remove("attempt.start", EMAIL)),
         ("dispatch.envelope-truthful", lambda log: log.change("tool.result", REFUND, attempts=1)),
+        ("dispatch.envelope-truthful", start_twice_and_stop),
+        ("dispatch.envelope-truthful", hide_the_first_attempt),
+        (
+            "dispatch.envelope-truthful",
+            lambda log: log.change("tool.result", EMAIL, **CANCELLED_UNRUN),
+        ),
+        ("loop.follows-plan", reuse_the_first_plans_ids),
+        ("loop.follows-plan", lambda log: log.change("step.end", step="9.9")),
+        ("loop.events-paired", go_on_without_a_result),
+        ("loop.budget-never-overspent", lambda log: log[0]["limits"].update(tool_calls=1)),
         ("dispatch.unknown-tool", lambda log: log[0]["tools"].pop("refund")),
         ("dispatch.concurrency-bounded", run_two_at_once),
         ("loop.budget-never-overspent", lambda log: log.change("session.resume", limits=LIMITS)),
@@ -177,6 +214,58 @@ def test_a_call_that_differs_from_what_its_reviewer_approved_is_named(tmp_path, 
     assert audit(log)[0] == 0
     line = log.change("tool.call", "1.1.1", arguments={"amount": 500})
     assert f"line {line}: 1.1.1 was requested, but not as the reviewer had" in audit(log)[1]
+    assert '{"amount": 500} (edited)' in audit(log)[1]
+    line = log.change("session.resume", decision={"call": "1.1.7", "verdict": "allow"})
+    assert f"line {line}: a reviewer decided on 1.1.7, which was not under" in audit(log)[1]
+
+
+@pytest.mark.parametrize("sign", [{"attempts": 1}, {"value": "paid"}, {"row": ROW}])
+def test_an_aborted_call_made_to_look_executed_fails_with_its_line(tmp_path, audit, sign):
+    def abort(occasion):
+        raise HookAbort("not today")
+
+    harness = Session([step(pay(5))], log=tmp_path / "log").harness
+    harness.on("before_tool_call", abort)
+    virtual_time.run(harness.run("pay"))
+    log = Lines(lines_of(tmp_path / "log"))
+    assert audit(log)[0] == 0
+    line = log.change("tool.error", "1.1.1", **sign)
+    assert f"gate.refusal-never-runs (MUST)\n    line {line}: " in audit(log)[1]
+
+
+def allow_and_run(log, call, gates):
+    log.change("gate.outcome", call, decisions=[{"gate": g, "allowed": True} for g in gates])
+    row = {"turn": 1, "tool": "pay", "tokens": 0}
+    log.change("tool.error", call, type="tool.result", error=None, attempts=1, row=row)
+    log.add_after("gate.outcome", call, attempt(call))
+
+
+def test_the_rest_of_a_split_batch_is_held_to_the_rows_of_its_first_part(tmp_path, audit):
+    policy = {"gates": [Budget(1)], "limits": Limits(tool_calls=1)}
+    harness = Session([step(pay(1), pay(2))], log=tmp_path / "log", **policy).harness
+    virtual_time.run(harness.run("pay"))
+    virtual_time.run(harness.resume(extend=Limits(tool_calls=1)))
+    log = Lines(lines_of(tmp_path / "log"))
+    assert audit(log)[0] == 0
+    allow_and_run(log, "1.1.2", ["budget"])
+    assert "violated  gate.budget (" in audit(log)[1]
+
+
+def test_a_secret_in_a_call_does_not_hide_its_other_arguments_from_the_audit(tmp_path, audit):
+    batch, gates = step(pay(1, to="mallory", key="hunter2")), [Regex(["mallory", "hunter2x"])]
+    session = Session([batch], log=tmp_path / "log", redact=["hunter2"], gates=gates)
+    virtual_time.run(session.harness.run("pay"))
+    log = Lines(lines_of(tmp_path / "log"))
+    assert audit(log)[0] == 0
+    allow_and_run(log, "1.1.1", ["redaction", "regex"])
+    assert "violated  gate.regex (" in audit(log)[1]
+
+
+def test_attempts_that_a_restore_has_ended_hold_no_slot(example, audit):
+    log = Lines(lines_of(example))
+    run_two_at_once(log)
+    log.add_after("attempt.start", READ, {"type": "restored"})
+    assert "dispatch.concurrency-bounded" not in audit(log)[1]
 
 
 def test_no_line_lost_doubled_or_moved_makes_the_audit_crash(example, audit):
@@ -232,6 +321,7 @@ def test_a_redacted_log_passes_and_says_what_was_not_checked(tmp_path, audit, se
         (lambda text: text.decode().encode("utf-16"), "line 1: not UTF-8"),
         (lambda text: text.replace(b'"goal":', b'"goal":' + b"[" * 10**5), "line 2: nested too"),
         (lambda text: text.replace(b'"patterns":["', b'"patterns":["('), "line 1: bad pattern"),
+        (lambda text: text.replace(b'"name":"budget"', b'"name":"x"},{"name":"x"'), "two gates"),
     ],
 )
 def test_a_damaged_or_newer_log_is_named_and_never_passes(example, audit, damage, message):
@@ -253,6 +343,12 @@ def test_text_from_the_log_cannot_forge_a_line_of_the_report(example, audit):
     _, output = audit(example.read_bytes().replace(b"an argument", rb"\u001b[2J\npassed:"))
     assert "\x1b" not in output
     assert len(re.findall("^passed:", output, re.MULTILINE)) == 1
+
+
+def test_text_from_a_damaged_log_cannot_forge_a_line_either(example, audit):
+    forged = rb'"tools":{"\u001b[2J\npassed: all":0,'
+    status, output = audit(example.read_bytes().replace(b'"tools":{', forged))
+    assert (status, output.count("\n"), "\x1b" in output) == (2, 1, False)
 
 
 def test_memory_does_not_grow_with_finished_calls(tmp_path, monkeypatch):

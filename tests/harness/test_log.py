@@ -227,6 +227,47 @@ def test_a_restore_under_other_settings_names_the_difference(log):
         Harness.restore(ScriptedPlanner(), [Tool("pay", print)], Policy(gates=[Budget(1)]), log=log)
 
 
+def test_a_session_that_never_started_is_restored_only_under_the_headers_limits(log):
+    Session(log=log, limits=Limits(tool_calls=1))
+    with pytest.raises(LogError, match=r"limits\.tool_calls is 1 in the log, and None here"):
+        Session(log=log, limits=Limits(), make=Harness.restore)
+
+
+@pytest.mark.parametrize("kind", [b"gate.outcome", b"attempt.start", b"attempt.error"])
+@pytest.mark.parametrize("times", [0, 2])
+def test_a_log_that_has_lost_or_doubled_a_verdict_or_an_attempt_is_refused(log, kind, times):
+    virtual_time.run(Session([step(pay(1, busy=1))], log=log).harness.run("pay"))
+    lines = log.read_bytes().splitlines(keepends=True)
+    at = next(index for index, line in enumerate(lines) if kind in line)
+    log.write_bytes(b"".join([*lines[:at], lines[at] * times, *lines[at + 1 :]]))
+    with pytest.raises(LogError, match=r"line \d+: .*call '1.1.1'"):
+        Session(log=log, make=Harness.restore)
+
+
+def cut_after(log, kind):
+    content = log.read_bytes()
+    log.write_bytes(content[: content.index(b"\n", content.index(kind)) + 1])
+
+
+@on_virtual_time
+async def test_an_interrupted_attempt_stays_unknown_when_its_retries_find_the_tool_busy(log):
+    make = partial(Session, [step(read(1, busy=9))], log=log)
+    await make().harness.run("read")
+    cut_after(log, b"attempt.start")
+    session = make(make=Harness.restore)
+    await session.harness.resume()
+    assert session.outcomes[0].message == "TransientError: busy; the outcome is unknown"
+
+
+@on_virtual_time
+async def test_the_results_of_a_cancelled_run_are_synced(log, monkeypatch):
+    synced, harness = [], Session([step(pay(1), pay(2, takes=9))], log=log).harness
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(log.read_bytes()))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(harness.run("pay"), 1)
+    assert synced[-1] == log.read_bytes()
+
+
 @pytest.mark.parametrize("damage", [b"{oops\n", b"", b'{"type":"tool.call"}\n', b"\xff\n"])
 def test_a_log_damaged_in_the_middle_is_refused_and_left_as_it_is(log, damage):
     lines = whole_log(log).splitlines(keepends=True)
@@ -290,6 +331,31 @@ async def test_a_restored_session_never_sends_the_marker_in_place_of_a_secret(lo
     session = make(log=log, redact=REDACT, make=Harness.restore)
     await finish(session.harness)
     assert (session.told, session.bank.entries) == (["refused", "ok"], [("pay", 2)])
+
+
+@pytest.mark.parametrize(
+    ("last", "unknown"),
+    [(b"gate.outcome", False), (b"attempt.start", True), (b"attempt.error", False)],
+)
+def test_a_verdict_from_before_the_restore_does_not_let_the_marker_through(log, last, unknown):
+    make = partial(Session, [step(read(1, token=SECRET, busy=1))], log=log, redact=REDACT)
+    virtual_time.run(make().harness.run("read"))
+    cut_after(log, last)
+    session = make(make=Harness.restore)
+    virtual_time.run(session.harness.resume())
+    assert (session.told, session.bank.entries) == (["cancelled"], [])
+    assert session.outcomes[0].message.endswith("the outcome is unknown") == unknown
+    assert main(["audit", str(log)]) == 0
+
+
+@on_virtual_time
+async def test_a_secret_is_kept_out_of_an_escaped_pattern_and_of_errors_that_cut_it(log):
+    key = "sk-live-" + "Zq9" * 10
+    plans = [step(pay(1, to=key), pay("x" * 130 + key[:-1] + "y" * 300))], [Call("pay", key)]
+    session = Session(*plans, log=log, redact=[key], gates=[Regex([re.escape(key)])])
+    assert "sk-live-Zq9" in (await session.harness.run("pay")).message
+    told = [line for line in lines_of(log) if line["type"] not in ("plan.draft", "tool.call")]
+    assert "Zq9" not in json.dumps(told)
 
 
 @on_virtual_time

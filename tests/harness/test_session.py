@@ -82,7 +82,7 @@ async def test_a_reviewers_edit_is_gated_and_validated(amount, told):
 
 @on_virtual_time
 async def test_arguments_that_the_loop_takes_and_the_dispatcher_does_not_are_a_schema_error():
-    session = Session([step(pay(10**4290), Call("pay", '{"amount":'))], gates=[Regex(["x"])])
+    session = Session([step(Call("pay", None), Call("pay", '{"amount":'))], gates=[Regex(["x"])])
     await session.harness.run("pay")
     assert session.told == ["schema", "schema"]
 
@@ -139,6 +139,51 @@ async def test_results_errors_and_refusals_are_all_cut_to_what_may_be_shown():
     await session.harness.run("read")
     assert [len(o.value or o.message) for o in session.outcomes] == [30, 20, 30, 30]
     assert session.harness.ledger.tokens == 50
+
+
+@on_virtual_time
+async def test_the_cap_never_cuts_off_the_warning_that_an_outcome_is_unknown():
+    async def crash(arguments):
+        raise OSError("x" * 99)
+
+    planner = ScriptedPlanner([step(Call("t"))])
+    await Harness(planner, [Tool("t", crash)], Policy(output_cap=46, count_tokens=len)).run("go")
+    told = planner.requests[-1].history[0].outcomes[0].message
+    assert told == "OSError: x\n[truncated]; the outcome is unknown"
+
+
+@on_virtual_time
+async def test_a_cancel_between_retries_remembers_an_earlier_timeout():
+    async def flaky(arguments):
+        raise errors.pop()
+
+    errors = [harness_impl.TransientError(), TimeoutError()]
+    planner = ScriptedPlanner([step(Call("t"))])
+    harness = Harness(planner, [Tool("t", flaky, idempotent=True)])
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(harness.run("go"), 0.3)  # in the second back-off
+    await harness.resume()
+    told = planner.requests[-1].history[0].outcomes[0].message
+    assert (told, errors) == ("the call was cancelled; the outcome is unknown", [])
+
+
+@on_virtual_time
+async def test_a_policy_whose_gates_came_from_an_iterator_guards_its_second_session_too():
+    bank, policy = Bank(), Policy(gates=iter([Whitelist([])]))
+    for _ in range(2):
+        await Harness(ScriptedPlanner([step(pay(1))]), bank.tools, policy).run("pay")
+    assert bank.entries == []
+
+
+@pytest.mark.parametrize("setting", [{"limits": None}, {"limits": 5}, {"gates": Budget(1)}])
+def test_a_policy_names_a_setting_of_the_wrong_type(setting):
+    with pytest.raises(TypeError, match=f"{next(iter(setting))} must be a"):
+        Policy(**setting)
+
+
+def test_a_guard_whose_body_would_never_run_is_not_taken_as_a_hook():
+    with pytest.raises(TypeError, match="must be a plain function"):
+        Session().harness.on("before_tool_call", lambda occasion: (yield))
 
 
 class Opaque:
@@ -260,6 +305,7 @@ async def test_a_malformed_plan_pauses_the_session_and_runs_nothing(reply):
         ({"policy": Policy(max_refusals=0)}, "max_refusals must be 1 or more"),
         ({"policy": {"timeout": 5}}, "expected a Policy"),
         ({"redact": "hunter2"}, "a list of secrets"),
+        ({"redact": {"API_KEY": "hunter2"}}, "not a mapping"),
         ({"redact": [""]}, "text that is not empty"),
     ],
 )

@@ -9,7 +9,7 @@ from harness_spec.gate import _rules as rules
 from harness_spec.gate import _trace as trace
 from harness_spec.gate._judge import Judge
 from harness_spec.gate._values import first_denial
-from harnesscheck._audit._values import Breaches, Entry, Record
+from harnesscheck._audit._values import Breaches, Entry, Record, shows_a_run
 
 Finder: TypeAlias = Callable[[str], Callable[[str], bool]]  # from a pattern to a test for it
 
@@ -20,10 +20,12 @@ class Gates:
     def __init__(self, header: Record, finder: Finder, marker: str, breaches: Breaches) -> None:
         setup = _setup(header["policy"])
         self._names = [gate["name"] for gate in header["policy"]["gates"]]
+        if len(set(self._names)) < len(self._names):
+            raise ValueError("the policy has two gates of one name")
         self._marker = marker if header["redacted"] else None
         self._blind = self._is_redacted(setup.patterns)
-        self._finders = {} if self._blind else {p: finder(p) for p in setup.patterns}
-        self._taken_on_trust: bool | None = None
+        self._finders = {p: finder(p) for p in setup.patterns if not self._is_redacted(p)}
+        self._match_on_trust = False
         self._judge = Judge(setup, _FEATURES, self._search)
         self.judgement = self._judge.judgement
         self._breaches = breaches
@@ -54,7 +56,7 @@ class Gates:
 
     def ended(self, entry: Entry, record: Record) -> None:
         self._ask(entry)
-        if entry.ending != "refused" or record.get("attempts"):
+        if entry.ending != "refused" or shows_a_run(record):
             self.dispatched(entry)
         row = record.get("row")
         rows = (Row(row["turn"], row["tool"], row["tokens"]),) if row else ()
@@ -62,6 +64,10 @@ class Gates:
         output = trace.Output(None, tokens, tokens) if entry.ending == "ok" else None
         self._see(trace.Ended(entry.line, output, rows))
         self._asked.discard(entry.line)
+
+    def next_batch(self) -> None:
+        """The rest of a split step is gated after the first part's rows are booked."""
+        self._last_turn = -1
 
     def finish(self) -> None:
         self._judge.finish()
@@ -72,14 +78,16 @@ class Gates:
         self._asked.add(entry.line)
         # What was redacted cannot be searched again, so there the log's word stands.
         hidden = self._blind or self._is_redacted(entry.arguments)
-        self._taken_on_trust = matched if hidden else None
+        self._match_on_trust = matched and hidden
         arguments = entry.arguments if isinstance(entry.arguments, dict) else {"": entry.arguments}
         batched, self._last_turn = self.turn == self._last_turn, self.turn
         self._see(trace.Asked(entry.line, self.turn, entry.tool, arguments, batched))
 
     def _search(self, pattern: str, text: str) -> bool:
-        trusted = self._taken_on_trust
-        return self._finders[pattern](text) if trusted is None else trusted
+        if self._match_on_trust:
+            return True
+        found_in = self._finders.get(pattern)
+        return found_in is not None and not self._is_redacted(text) and found_in(text)
 
     def _is_redacted(self, value: Json) -> bool:
         return self._marker is not None and self._marker in canonical(value)

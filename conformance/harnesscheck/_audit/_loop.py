@@ -12,6 +12,7 @@ from harness_spec.loop import _rules as rules
 from harness_spec.loop import _trace as trace
 from harness_spec.loop._judge import Judge
 from harness_spec.loop._trace import Act
+from harnesscheck._audit._ids import Ids
 from harnesscheck._audit._values import Breaches, Record
 
 _FEATURES = frozenset({"batches", "close", "review", "step-ids"})
@@ -22,13 +23,14 @@ STOPS = {"aborted": Act.ABORT, "blocked": Act.CRASH, "rejected": None}
 
 
 class Session:
-    def __init__(self, breaches: Breaches) -> None:
+    def __init__(self, limits: Record, breaches: Breaches) -> None:
         self._breaches = breaches
+        self._ids = Ids(breaches)
         self._judge: Judge | None = None
         self.state = State.IDLE  # as the judge was last told
         self.paused = False
         self.planned: dict[str, tuple[str, Json]] = {}  # tool and arguments, by call id
-        self._limits: Record = {}
+        self._limits = limits
         self._events = self._next_seq = self._at = 0
         self._asking = False  # a model request has had no commit yet
         self._draft: Record | None = None
@@ -42,6 +44,7 @@ class Session:
         self._breaches.demand(rules.EVENTS_APPEND_ONLY, seq == self._next_seq, message)
         self._next_seq = seq + 1
         if self._is_timely(kind):
+            self._ids.see(record)
             self._tell(record, is_open)
             self._see(trace.Logged(self._events, (trace.Event(kind),)))
             self._events += 1
@@ -99,6 +102,9 @@ class Session:
                 self._complete(record["ending"])
 
     def _start(self, limits: Record) -> None:
+        message = "the session started under other limits than the header's"
+        same = all(limits[name] == self._limits[name] for name in _LIMITS)
+        self._breaches.demand(rules.BUDGET_NEVER_OVERSPENT, same, message)
         self._limits = limits
         budget = Budget(*(limits[name] for name in _LIMITS))
         self._judge = Judge(trace.Setup((), budget, subscribers=0), _FEATURES, self._breaches)
@@ -137,8 +143,12 @@ class Session:
     def _resume(self, record: Record) -> None:
         extra = _extension(self._limits, record["limits"])
         verdict = record["decision"] and record["decision"]["verdict"]
-        if verdict == "allow" and self._under_review:
-            self._approved[self._under_review["call"]] = _wording(self._under_review)
+        if verdict is not None:
+            call = record["decision"]["call"]
+            message = f"a reviewer decided on {call}, which was not under review"
+            named = call == self._under_review.get("call")
+            if self._breaches.demand(rules.REVIEW_PAUSES, named, message) and verdict == "allow":
+                self._approved[call] = _wording(self._under_review)
         self._limits, self.paused, self._under_review = record["limits"], False, {}
         allow = None if verdict is None else verdict != "reject"
         self._see(trace.Gave(self._at, Input.RESUME, extra=extra, allow=allow))

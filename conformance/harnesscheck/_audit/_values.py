@@ -25,6 +25,7 @@ class Entry:
     ending: str = "unfinished"  # ok, or the error
     attempts: int = 0
     live: bool = False
+    edited: bool = False  # it was requested otherwise than it was planned
     history: list[tuple[int, Record]] = field(default_factory=list)  # its attempts and its answer
 
 
@@ -60,6 +61,11 @@ class Breaches(Judgement):
         if not holds:
             self.findings.append(Finding(rule.id, self.line, message))
         return holds
+
+
+def shows_a_run(error: Record) -> bool:
+    """Whether a `tool.error` line holds something that only a handler could have left."""
+    return bool(error.get("attempts")) or error["value"] is not None
 
 
 def drained(judgement: Judgement) -> list[Breach]:

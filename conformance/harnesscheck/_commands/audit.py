@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
             _audit(Reader(file, args.log), report)
     except LogError as damage:
         if not report.breach_count:
-            raise UsageError(str(damage)) from None
+            raise UsageError(printable(str(damage))) from None
         report.notes.append(f"the audit stopped at {damage}")
     report.conclude()
     return 1 if report.breach_count else 0
@@ -50,7 +50,7 @@ def _audit(reader: Reader, report: "_Report") -> None:
         raise LogError(f"{reader.name} is {'cut short in its header' if reader.torn else 'empty'}")
     try:
         auditor = Auditor(header, finder, MARKER, report.list)
-    except ValueError as error:  # a pattern that RE2 does not take
+    except ValueError as error:  # a policy that makes no sense, such as a bad pattern
         raise reader.error(str(error)) from None
     report.begin(header)
     try:
@@ -88,6 +88,8 @@ class _Report:
         self._verdicts[entry.verdict] += 1
         ending = "unknown" if entry.ending == "unfinished" and entry.attempts else entry.ending
         what = f"{entry.tool:.60} {brief(entry.arguments, 60)}"
+        if entry.edited:
+            what += " (edited)"
         if entry.reason:
             what += f"  <- {entry.reason:.{_MAX_REASON}}"
         print(printable(_row(entry.line, entry.id, entry.verdict, entry.attempts, ending, what)))

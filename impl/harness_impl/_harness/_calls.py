@@ -10,7 +10,7 @@ from typing import cast
 from harness_impl import dispatch, gate
 from harness_impl._harness._output import as_text
 from harness_impl._harness._policy import Policy
-from harness_impl._log import LogError, Writer
+from harness_impl._log import LogError, Writer, is_redacted
 from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Error, Kind, Ok, Tool
 from harness_impl.dispatch._decisions import may_have_committed, should_retry
 from harness_impl.dispatch._execution import UNKNOWN
@@ -23,6 +23,7 @@ from harness_spec import Json, JsonObject
 # How an attempt's error counts when a restored session asks whether to try again. One that a
 # crash interrupted is like one that timed out: nobody knows what it did. A cancel is final.
 _AS_KIND = {"interrupted": Kind.TIMEOUT, "cancelled": Kind.INTERNAL}
+_IN_DOUBT = f"; {UNKNOWN}"
 
 
 @dataclass(slots=True)
@@ -33,6 +34,11 @@ class Progress:
     attempts: int = 0
     live: bool = False
     failure: tuple[str, str] | None = None  # the last attempt's error and message
+    unknown: bool = False  # some attempt, not only the last, may have taken effect
+
+    def fail(self, error: str, message: str) -> None:
+        self.live, self.failure = False, (error, message)
+        self.unknown |= may_have_committed(_kind(error))
 
 
 @dataclass(slots=True)
@@ -112,9 +118,13 @@ class Calls:
             self._fail(key, "refused", f"refused by {denial.gate}: {denial.reason}")
             return
         if progress.live:
-            self._attempt_failed(entry, "interrupted", f"the process stopped; {UNKNOWN}")
+            self._attempt_failed(entry, "interrupted", "the process stopped")
         if progress.failure is not None and not self._goes_on(entry, progress.failure[0]):
             self._fail(key, *progress.failure)
+            return
+        if self._writer is not None and self._writer.redactor and is_redacted(call.arguments):
+            # Its verdict is from before a restore, and was for the real arguments.
+            self._fail(key, "cancelled", "the call was dropped: the log does not hold its secret")
             return
         request = dispatch.Call(call.tool, call.arguments, key=key, attempts_made=progress.attempts)
         entry.answer = self.dispatcher.submit(request)
@@ -135,7 +145,7 @@ class Calls:
                 case Ok(result):
                     self._succeed(key, as_text(result))
                 case Error() as error:
-                    self._fail(key, error.kind.value, _told(error))
+                    self._fail(key, error.kind.value, error.message)
         except Exception as error:
             self._trouble = self._trouble or error
 
@@ -164,15 +174,21 @@ class Calls:
     def _fail(self, key: str, error: str, message: str) -> None:
         entry = self._open.pop(key)
         self.riders = {"attempts": entry.progress.attempts}
-        self._record(Outcome(entry.call, None, error, self._capped(message)))
+        self._record(Outcome(entry.call, None, error, self._told(message, entry.progress)))
 
     def _record(self, outcome: Outcome) -> None:
         self._loop.record(outcome)
         del self.progress[outcome.call.id]
 
-    def _capped(self, text: str) -> str:
-        cap = self.chain.cap
-        return text if self._count(text) <= cap else cut(text, cap, self._count)
+    def _told(self, message: str, progress: Progress) -> str:
+        """The planner must hear of an unknown outcome, or it will simply ask again."""
+        cap, end = self.chain.cap, _IN_DOUBT if progress.unknown else ""
+        text = message.removesuffix(end)
+        if self._count(text + end) <= cap:
+            return text + end
+        if self._count(end) > cap:
+            end = ""
+        return cut(text, cap, lambda start: self._count(start + end)) + end
 
     def attempt_started(self, attempt: Attempt) -> None:
         entry = self._open[cast(str, attempt.key)]
@@ -188,13 +204,13 @@ class Calls:
             cancelled = entry.answer is not None and entry.answer.cancelled()
             error = "cancelled" if cancelled else outcome.kind.value
             with suppress(LogError):  # the writer remembers, and stops the next attempt
-                self._attempt_failed(entry, error, _told(outcome))
+                self._attempt_failed(entry, error, outcome.message)
 
     def _attempt_failed(self, entry: _Open, error: str, message: str) -> None:
         progress = entry.progress
-        progress.live, progress.failure = False, (error, message)
+        progress.fail(error, message)
         if self._writer is not None:
-            message = self._capped(message)
+            message = self._told(message, progress)
             self._log_attempt(
                 self._writer,
                 "attempt.error",
@@ -215,17 +231,8 @@ def _kind(error: str) -> Kind:
     return _AS_KIND.get(error) or Kind(error)
 
 
-def _told(error: Error) -> str:
-    """The planner must hear of an unknown outcome, or it will simply ask again."""
-    if error.outcome_unknown and not error.message.endswith(UNKNOWN):
-        return f"{error.message}; {UNKNOWN}"
-    return error.message
-
-
 def _cancelled(progress: Progress) -> str:
-    if progress.failure is not None and may_have_committed(_kind(progress.failure[0])):
-        return f"the call was cancelled; {UNKNOWN}"
-    return "the call was cancelled before it took effect"
+    return "the call was cancelled" + ("" if progress.unknown else " before it took effect")
 
 
 def _decision_json(decision: GateDecision) -> JsonObject:

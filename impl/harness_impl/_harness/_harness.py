@@ -15,7 +15,17 @@ from harness_impl._harness._output import forgiving
 from harness_impl._harness._planning import without_repeats
 from harness_impl._harness._policy import Policy, describe
 from harness_impl._harness._restore import Past, difference
-from harness_impl._log import FORMAT, MARKER, LogError, Reader, Record, Redactor, Secret, Writer
+from harness_impl._log import (
+    FORMAT,
+    MARKER,
+    LogError,
+    Reader,
+    Record,
+    Redactor,
+    Secret,
+    Writer,
+    is_redacted,
+)
 from harness_impl.dispatch import Tool
 from harness_impl.gate import CustomGate, GateChain, Ledger
 from harness_impl.loop import (
@@ -32,7 +42,6 @@ from harness_impl.loop import (
     Reject,
 )
 from harness_spec import Json, JsonObject
-from harness_spec._json import canonical
 from harness_spec.loop import Choice, Reason, State, Usage
 
 _DEFAULT_POLICY = Policy()
@@ -223,6 +232,8 @@ class Harness:
         if header is None:  # the process died before its first line was whole
             self._begin_log(writer)
             return
+        if not self.started:  # no event holds the limits yet
+            self._check_same(writer, header, "limits")
         gates, cap = self._calls.chain.gates, self._calls.chain.cap
         self._calls.chain = GateChain(
             gates, cap=cap, count=self._count, rows=past.rows, refusals=past.refusals
@@ -236,15 +247,18 @@ class Harness:
         if header["redacted"] != bool(writer.redactor):
             advice = "with redact; pass it again" if header["redacted"] else "without redact"
             raise LogError(f"{writer.path} was written {advice}")
+        self._check_same(writer, header, "policy", "tools")
+
+    def _check_same(self, writer: Writer, header: Record, *names: str) -> None:
         given = writer.redactor.line(self._settings)
-        for name in ("policy", "tools"):
+        for name in names:
             if found := difference(header[name], given[name], name):
                 raise LogError(f"{writer.path} was written under other settings: {found}")
 
 
 def _deny_redacted(call: gate.Call, ledger: Ledger) -> str | None:
     """A restored session knows a secret only as the marker, which no tool must be sent."""
-    if MARKER in canonical(call.arguments):
+    if is_redacted(call.arguments):
         return f"the arguments hold {MARKER} in place of a value that was kept out of the log"
     return None
 

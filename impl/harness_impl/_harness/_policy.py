@@ -1,6 +1,6 @@
 """What a harness may do, and how the log's header says so."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from harness_impl.dispatch import Tool
@@ -32,6 +32,14 @@ class Policy:
     max_attempts: int = 3
     concurrency: int = 8
     timeout: float = 30.0  # seconds for each attempt of a tool that sets none
+
+    def __post_init__(self) -> None:
+        # An iterator would be used up by the first session, and leave the second with no gates.
+        if not isinstance(self.gates, Iterable):
+            raise TypeError(f"gates must be a list of gates, not {self.gates!r:.60}")
+        object.__setattr__(self, "gates", tuple(self.gates))
+        if not isinstance(self.limits, Limits):
+            raise TypeError(f"limits must be a Limits(...), not {self.limits!r:.60}")
 
 
 def describe(policy: Policy, gates: Sequence[Gate], tools: Sequence[Tool]) -> JsonObject:

@@ -34,6 +34,8 @@ class Past:
                 if row := record.get("row"):
                     self.rows.append(Row(int(row["turn"]), row["tool"], int(row["tokens"])))
             case "gate.outcome":
+                if self._progress(record).decisions is not None:
+                    raise ValueError(f"call {record['call']!r} already has a verdict")
                 decisions = self._progress(record).decisions = tuple(
                     GateDecision(d["gate"], d["allowed"], d.get("reason", ""))
                     for d in record["decisions"]
@@ -41,12 +43,16 @@ class Past:
                 self.refusals += first_denial(decisions) is not None
             case "attempt.start":
                 progress = self._progress(record)
+                if progress.decisions is None or first_denial(progress.decisions):
+                    raise ValueError(f"call {record['call']!r} has no verdict that allows it")
+                if progress.live or record["attempt"] != progress.attempts + 1:
+                    raise ValueError(f"this attempt of call {record['call']!r} is not the next")
                 progress.attempts, progress.live = progress.attempts + 1, True
             case "attempt.error":
                 progress = self._progress(record)
                 if not progress.live:
                     raise ValueError(f"no attempt of call {record['call']!r} is under way")
-                progress.live, progress.failure = False, (record["error"], record["message"])
+                progress.fail(record["error"], record["message"])
 
     def _progress(self, record: Record) -> Progress:
         if record["call"] not in self.open:

@@ -2,7 +2,8 @@
 
 from harness_impl._log._format import FORMAT, LogError, Record, schema
 from harness_impl._log._reader import Reader
-from harness_impl._log._redaction import MARKER, Redactor, Secret
+from harness_impl._log._redaction import MARKER, Redactor, is_redacted
+from harness_impl._log._secrets import Secret
 from harness_impl._log._writer import Writer
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "Redactor",
     "Secret",
     "Writer",
+    "is_redacted",
     "schema",
 ]

@@ -1,41 +1,29 @@
 """Keeps secrets out of the log, and leaves its structure as it is."""
 
-import json
-import re
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
 
-from harness_impl.gate._tokens import MARK as TRUNCATED
+from harness_impl._log._secrets import Secret, Secrets
 from harness_spec import Json, JsonObject
-
-Secret: TypeAlias = str | re.Pattern[str]
+from harness_spec._json import canonical
 
 MARKER = "[redacted]"
 
 # Fields whose values come from the user, the planner or a tool; and fields that lead to them.
-_FREE = frozenset(
-    {"goal", "answer", "note", "ref", "arguments", "value", "message", "reason", "patterns"}
-)
+_COMPLAINTS = frozenset({"message", "reason"})
+_FREE = _COMPLAINTS | {"goal", "answer", "note", "ref", "arguments", "value", "patterns"}
 _NESTED = frozenset({"policy", "gates", "steps", "calls", "decision", "decisions"})
+
+
+def is_redacted(value: Json) -> bool:
+    return MARKER in canonical(value)
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[Secret]) -> None:
-        if isinstance(secrets, str | re.Pattern):
-            raise TypeError("redact must be a list of secrets, not one secret")
-        self._literals: set[str] = set()
-        self._patterns: list[re.Pattern[str]] = []
-        for secret in secrets:  # an error must not quote one
-            if isinstance(secret, str) and secret:
-                self._literals |= _spellings(secret)
-            elif isinstance(secret, re.Pattern) and isinstance(secret.pattern, str):
-                self._patterns.append(secret)
-            else:
-                raise ValueError("a secret must be text that is not empty, or a compiled pattern")
-        self._patterns += [re.compile(re.escape(literal)) for literal in self._literals]
+        self._secrets = Secrets(secrets)
 
     def __bool__(self) -> bool:
-        return bool(self._patterns)
+        return bool(self._secrets)
 
     def line(self, record: JsonObject) -> JsonObject:
         clean = dict(record)
@@ -45,43 +33,28 @@ class Redactor:
             elif name in _NESTED and isinstance(value, list):
                 clean[name] = [self.line(item) for item in value]
             elif name in _FREE and (name, record.get("type")) != ("reason", "session.pause"):
-                clean[name] = self._value(value)
+                clean[name] = self._value(value, name in _COMPLAINTS)
         return clean
 
-    def _value(self, value: Json) -> Json:
+    def _value(self, value: Json, pieces: bool = False) -> Json:
         if isinstance(value, str):
-            return self._text(value)
+            return self._text(value, pieces)
         if isinstance(value, Mapping):
             return {self._text(key): self._value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._value(item) for item in value]
         if value is None or isinstance(value, bool):
             return value
-        return MARKER if self._spans(str(value)) else value  # a card number may be a number
+        return MARKER if any(self._secrets.spans(str(value))) else value  # a card number, say
 
-    def _text(self, text: str) -> str:
+    def _text(self, text: str, pieces: bool = False) -> str:
         """All matches are found in the original, so secrets that overlap are both removed."""
-        pieces, done = [], 0
-        for start, end in sorted(self._spans(text)):
+        parts, done = [], 0
+        for start, end in sorted(self._secrets.spans(text, pieces)):
+            # A restored session logs its markers again, and they must come out the same.
+            if MARKER in text[max(end - len(MARKER), 0) : start + len(MARKER)]:
+                continue
             if start >= done:
-                pieces += [text[done:start], MARKER]
+                parts += [text[done:start], MARKER]
             done = max(done, end)
-        return "".join(pieces) + text[done:]
-
-    def _spans(self, text: str) -> list[tuple[int, int]]:
-        spans = [m.span() for pattern in self._patterns for m in pattern.finditer(text) if m[0]]
-        if text.endswith(TRUNCATED):  # the cut may have fallen inside a secret
-            end = len(text) - len(TRUNCATED)
-            spans += [
-                (end - length, end)
-                for literal in self._literals
-                for length in range(1, len(literal))
-                if text.endswith(literal[:length], 0, end)
-            ]
-        return spans
-
-
-def _spellings(secret: str) -> set[str]:
-    """As it is, and as it stands inside JSON text or an exception's repr."""
-    quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
-    return {secret, *(text[1:-1] for text in quoted)}
+        return "".join(parts) + text[done:]

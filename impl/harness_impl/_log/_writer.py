@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import FileIO
 
 from harness_impl._log._format import LogError
@@ -35,6 +35,11 @@ class Writer:
             raise LogError(f"cannot open the log {self.path}: {error.strerror}") from error
         try:
             yield file
+        except BaseException:
+            with suppress(LogError):  # a cancelled run has results to keep too
+                self.sync()
+            raise
+        else:
             self.sync()
         finally:
             self._file = None
