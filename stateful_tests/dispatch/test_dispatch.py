@@ -1,12 +1,16 @@
 """The search against the reference, a sound dispatcher and the examples."""
 
+from dataclasses import replace
+
 import pytest
 
 from examples import naive_dispatcher, threaded_dispatcher
+from harness_spec.dispatch._trace import Finish, Submit
 from harnesscheck import Target
+from harnesscheck._part import Scenario
 from harnesscheck._reference import dispatch as reference
 from harnesscheck._report import Verdict
-from harnesscheck._run import Bench
+from harnesscheck._run import Bench, play
 from harnesscheck._search import Machine
 from harnesscheck._subject import InProcess
 from stateful_tests.dispatch.sound import Sound
@@ -19,6 +23,13 @@ RACE, DOUBLE_RUN = "dispatch.key-collapses", "dispatch.unsafe-timeout-never-retr
 @pytest.mark.parametrize("target", [REFERENCE, Sound.target()], ids=["reference", "sound"])
 def test_every_rule_holds(target):
     assert not_holding(check(target, "dispatch")) == {}
+
+
+def test_a_repeat_that_shares_an_attempt_within_one_moment_is_no_fault():
+    bench = Bench.of(InProcess(REFERENCE), "dispatch")
+    first = Submit(1, "charge", {"amount": 1}, "k", turns=0)
+    steps = (first, replace(first, call=2, turns=3), Finish(1))
+    assert play(bench, Scenario(bench.part.setups(bench.offer)[0], steps)).findings == []
 
 
 def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():

@@ -201,11 +201,22 @@ def _place(history: History, call: Call, attempts: list[Attempt]) -> None:
     execution = Execution([call], kin[-1] if kin else None)
     for earlier in family:
         if _may_go_on(history, earlier, call.start, attempts):
-            if any(earlier is same_key for same_key in kin) and not earlier.mixed:
+            doubtful = earlier.mixed or _ran_at_once(earlier, call.start, attempts)
+            if any(earlier is same_key for same_key in kin) and not doubtful:
                 execution.inherits = True
             else:
                 execution.mixed = earlier.mixed = True
     family.append(execution)
+
+
+def _ran_at_once(execution: Execution, now: When, attempts: list[Attempt]) -> bool:
+    """Within this moment a whole attempt ran and a caller was answered: it may be theirs."""
+    answered = [call.end for call in execution.calls if call.answer is not None]
+    return any(
+        now < attempt.start and attempt.exit < end and end.moment == now.moment
+        for end in answered
+        for attempt in attempts
+    )
 
 
 def _may_go_on(history: History, execution: Execution, now: When, attempts: list[Attempt]) -> bool:
