@@ -18,7 +18,7 @@ from harnesscheck.agent._world import AgentWorld
 _PLANS = {
     "quick": Plan(depth=2, walks=40, examples=0, moves=4),
     "normal": Plan(depth=4, walks=600, examples=30, moves=6),
-    "deep": Plan(depth=5, walks=6_000, examples=300, moves=10),
+    "deep": Plan(depth=6, walks=6_000, examples=300, moves=10),
 }
 _REAL_CLOCK_PLANS = {
     "quick": Plan(depth=0, walks=0, examples=0, moves=3),

@@ -17,7 +17,7 @@ from harnesscheck.dispatch._world import World
 _VIRTUAL_PLANS = {
     "quick": Plan(depth=3, walks=300, examples=10, moves=14),
     "normal": Plan(depth=4, walks=2500, examples=100, moves=20),
-    "deep": Plan(depth=6, walks=40_000, examples=2000, moves=40),
+    "deep": Plan(depth=5, walks=60_000, examples=2000, moves=40),
 }
 _REAL_PLANS = {
     "quick": Plan(depth=0, walks=0, examples=0, moves=0),

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _PLANS = {
     "quick": Plan(depth=2, walks=100, examples=5, moves=8),
     "normal": Plan(depth=3, walks=600, examples=50, moves=12),
-    "deep": Plan(depth=4, walks=8000, examples=500, moves=25),
+    "deep": Plan(depth=5, walks=8000, examples=500, moves=25),
 }
 _PLANS_IN_REAL_TIME = {  # where every step waits for the target to fall quiet
     "quick": Plan(depth=1, walks=8, examples=0, moves=5),

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PLANS: Mapping[Effort, Plan] = {
     "quick": Plan(depth=1, walks=120, examples=0, moves=8),
     "normal": Plan(depth=2, walks=1000, examples=100, moves=10),
-    "deep": Plan(depth=4, walks=20_000, examples=2000, moves=12),
+    "deep": Plan(depth=6, walks=20_000, examples=2000, moves=12),
 }
 # Nothing here depends on time, but the real clock waits a while after every step.
 _REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=0, moves=8)
