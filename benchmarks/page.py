@@ -1,0 +1,80 @@
+"""The generated parts of docs/benchmarks.md. Run it to rewrite the table of depths."""
+
+import os
+import platform
+import re
+from pathlib import Path
+
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+_SCALES = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6}
+
+
+def amounts(row, figures):
+    def amount(figure):
+        scaled = figure * _SCALES[row.unit]
+        return f"{scaled:,.{0 if scaled >= 100 else 1 if scaled >= 10 else 2}f} {row.unit}"
+
+    return amount(figures.ours), amount(figures.baseline)
+
+
+def verdict(row, figures):
+    return "met" if figures.ratio <= row.target else "missed"
+
+
+def with_row(page, row, figures):
+    ours, baseline = amounts(row, figures)
+    cells = (
+        f"`{row.name}`",
+        f"{row.ours}: {ours}",
+        f"{row.against}: {baseline}" + (f" ({figures.note})" if figures.note else ""),
+        f"**{figures.ratio:.2f}×**",
+        f"{row.target:g}×, {verdict(row, figures)}",
+    )
+    return _replaced(page, rf"^\| `{row.name}` \|.*$", _line(cells))
+
+
+def with_section(page, name, text):
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    return _replaced(page, f"(?s){start}.*?{end}", f"{start}\n{text}\n{end}")
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    named = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
+    return (
+        f"Measured on {named[1] if named else platform.processor()} ({os.cpu_count()} cores), "
+        f"{platform.system()}, {platform.python_implementation()} {platform.python_version()}."
+    )
+
+
+def depths():
+    from harness_spec import FEATURES, PARTS
+    from harnesscheck._part import Offer
+    from harnesscheck._subject import load_part
+
+    lines = ["| part | `quick` | `normal` | `deep` |", "|---|---|---|---|"]
+    for part in PARTS:
+        offer = Offer(frozenset(FEATURES[part]))
+        plans = (load_part(part).plan(effort, offer) for effort in ("quick", "normal", "deep"))
+        cells = (f"depth {plan.depth}, then {plan.walks + plan.examples:,}" for plan in plans)
+        lines.append(_line((part, *cells)))
+    return "\n".join(lines)
+
+
+def edit(change, *arguments):
+    PAGE.write_text(change(PAGE.read_text("utf-8"), *arguments), "utf-8")
+
+
+def _line(cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def _replaced(page, pattern, text):
+    changed, count = re.subn(pattern, lambda _: text, page, flags=re.MULTILINE)
+    if count != 1:
+        raise ValueError(f"{PAGE.name} has {count} places for {text[:30]!r}, and needs one")
+    return changed
+
+
+if __name__ == "__main__":
+    edit(with_section, "depths", depths())

@@ -1,0 +1,72 @@
+"""The suite's search, through its watched worker, against a plain Hypothesis machine."""
+
+import time
+from dataclasses import dataclass
+
+from benchmarks.measure import Figures, medians
+from harnesscheck._pool import Pool
+from harnesscheck._report import Verdict
+from harnesscheck._verify import Inquiry, Settings, verify
+from harnesscheck._worker import Source
+from stateful_tests.dispatch.mutants import ReservesTheKeyAfterQueueing
+
+RACY = ReservesTheKeyAfterQueueing.target()
+
+
+def search(effort="normal", examples=200, repeats=3):
+    from benchmarks import plain_machine  # here, or the worker would import Hypothesis with us
+    from harnesscheck._reference.dispatch import adapter
+
+    def ours(seed):
+        with Pool(Source("reference")) as pool:
+            start = _cpu_of_both(pool)
+            settings = Settings(parts=("dispatch",), effort=effort, seed=seed)
+            (report,) = verify(pool, "reference", settings).parts
+            assert all(rule.verdict is not Verdict.VIOLATED for rule in report.rules)
+            return (_cpu_of_both(pool) - start) / report.steps
+
+    def baseline(seed):
+        start = time.process_time()
+        steps = plain_machine.search(adapter, seed, examples)
+        return (time.process_time() - start) / steps
+
+    return Figures(*medians(repeats, ours, baseline))
+
+
+def first_bug(seeds=10):
+    from benchmarks import plain_machine
+
+    def ours(seed):
+        with Pool(Source(f"{__name__}:RACY")) as pool:
+            start = _cpu_of_both(pool)
+            inquiry = Inquiry(pool, "dispatch", Settings(seed=seed, fixed_cases=False))
+            for wave in inquiry.waves:
+                inquiry.search(wave, str)
+                inquiry.shrink()
+                if inquiry.counterexample("dispatch.key-collapses"):
+                    return _cpu_of_both(pool) - start
+        raise AssertionError(f"the search missed the race with seed {seed}")
+
+    def baseline(seed):
+        start = time.process_time()
+        try:
+            plain_machine.search(RACY.dispatch, seed, examples=2000)
+        except plain_machine.SecondRun:
+            return time.process_time() - start
+        raise AssertionError(f"the plain machine missed the race with seed {seed}")
+
+    return Figures(*medians(seeds, ours, baseline))
+
+
+@dataclass(frozen=True)
+class _ReadClock:
+    part: str = "dispatch"
+
+    def __call__(self, bench):
+        return time.process_time()
+
+
+def _cpu_of_both(pool):
+    """Of the pool's one worker, and of this process, which watches it."""
+    (worker,) = pool.run([_ReadClock()])
+    return worker + time.process_time()
