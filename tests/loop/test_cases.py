@@ -49,6 +49,17 @@ EXPECTED = {
     "review": "review pay1 review done",
     "rebuild": "pay1 pay2 budget_exceeded pay3 done",
     "batch over the limit": "pay1+pay1b budget_exceeded pay1c done",
+    "just before the deadline": "pay1 pay2 done",
+    "just after the deadline": "pay1 budget_exceeded pay2 done",
+    "time used before a pause still counts": "pay1 budget_exceeded pay2 budget_exceeded pay3 done",
+    "an earlier plan's result": "pay1 pay2 rejected done",
+    "an earlier plan's result, with no hooks": "pay1 pay2 rejected done",
+    "on_error raises after an abort": "error pay2 done",
+    "before_step raises": "error pay1 done",
+    "on_pause raises": "pay1 budget_exceeded pay2 done",
+    "close while a call is open": "pay1 done",
+    "close before any plan": "done",
+    "a crash, an edit and a review in one batch": "error review pay1+pay1b+pay1c done",
     "long plan": "pay5000 done",
 }
 

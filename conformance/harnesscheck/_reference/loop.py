@@ -1,12 +1,18 @@
-"""The reference loop behind the loop port."""
+"""The reference loop behind the loop port.
+
+The loop can be driven in two ways, and both must be verified. A session with a limit on turns
+takes the second: an async planner, a batch's results one by one, and edits through `edit`.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from copy import deepcopy
 from functools import partial
 
 from harness_impl import loop as ours
 from harness_spec import JsonObject
 from harnesscheck import loop as port
+from harnesscheck.loop._port import Reply
 
 FEATURES = frozenset({"replay", "close", "step-ids", "replan", "review", "batches", "every-state"})
 
@@ -21,37 +27,57 @@ def adapter(setup: port.Setup) -> port.Session:
             for step in setup.planner()
         ]
 
-    # Each event makes at most one move, and the journal is called before each.
-    loop = ours.Loop(planner, limits=_limits(setup.limits), journal=lambda event: setup.moved())
+    async def awaited_planner(request: ours.PlanRequest) -> list[ours.Step]:
+        return planner(request)
+
+    second_way = setup.limits.turns is not None
+    loop = ours.Loop(
+        awaited_planner if second_way else planner,
+        limits=_limits(setup.limits),
+        journal=lambda event: setup.moved(),  # called before each event, which moves at most once
+    )
     for topic, hook in setup.hooks:
-        loop.on(topic, partial(_fire, hook))
+        loop.on(topic, partial(_fire, hook, second_way))
     if setup.log is not None:
         loop.replay(_joined(event) for event in setup.log)
 
-    def answer(results: Sequence[port.Result]) -> port.Pull | port.Done:
-        outcomes = (
-            ours.Outcome(ours.Call(r.call.tool, id=r.call.id), r.value, r.error) for r in results
-        )
-        return _reply(loop.resume(*outcomes))
+    def run(goal: str) -> Reply:
+        return _later(loop.arun(goal)) if second_way else _reply(loop.run(goal))
 
-    def decide(calls: Sequence[port.Call], allow: bool) -> port.Pull | port.Done:
-        verdict = ours.Allow(calls[0].id) if allow else ours.Reject(calls[0].id)
-        return _reply(loop.resume(decision=verdict))
+    def resume(extend: ours.Limits | None, decision: ours.Allow | ours.Reject | None) -> Reply:
+        if second_way:
+            return _later(loop.aresume(extend=extend, decision=decision))
+        return _reply(loop.resume(extend=extend, decision=decision))
+
+    def answer(results: Sequence[port.Result]) -> Reply:
+        outcomes = [
+            ours.Outcome(ours.Call(r.call.tool, id=r.call.id), r.value, r.error) for r in results
+        ]
+        if not second_way:
+            return _reply(loop.resume(*outcomes))
+        for outcome in outcomes[:-1]:
+            loop.record(outcome)
+        return _later(loop.aresume(outcomes[-1]))
+
+    def decide(calls: Sequence[port.Call], allow: bool) -> Reply:
+        return resume(None, ours.Allow(calls[0].id) if allow else ours.Reject(calls[0].id))
 
     return port.Session(
         state=lambda: loop.state,
         events=lambda: map(_split, loop.events()),
-        run=lambda goal: _reply(loop.run(goal)),
+        run=run,
         answer=answer,
-        resume=lambda more: _reply(loop.resume(extend=_limits(more.added) if more else None)),
+        resume=lambda more: resume(_limits(more.added) if more else None, None),
         decide=decide,
         close=loop.close,
     )
 
 
-def _fire(hook: port.Hook, occasion: ours.Occasion) -> None:
+def _fire(hook: port.Hook, through_edit: bool, occasion: ours.Occasion) -> None:
     call = occasion.call
     name, arguments = (call.tool, call.arguments) if call else (occasion.note, None)
+    if through_edit and occasion.topic == "before_tool_call":
+        occasion.edit(arguments := deepcopy(arguments))
     try:
         hook(name, arguments, occasion.message)
     except port.Abort as abort:
@@ -70,6 +96,10 @@ def _reply(returned: ours.PullRequest | ours.FinalResult) -> port.Pull | port.Do
     return port.Pull(
         returned.reason, [port.Call(c.tool, c.arguments, c.id) for c in returned.calls]
     )
+
+
+async def _later(returned: Awaitable[ours.PullRequest | ours.FinalResult]) -> port.Pull | port.Done:
+    return _reply(await returned)
 
 
 def _split(event: JsonObject) -> port.Event:

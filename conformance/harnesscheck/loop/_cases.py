@@ -27,6 +27,7 @@ from harnesscheck.loop._guide import ABORT, DEADLINE_MS, EDIT, LATE, ONE_MORE, R
 Case: TypeAlias = Scenario[Setup, Step]
 
 _RUN, _OK = Run(), Answer()
+_TWO_PLANS, _REPLAN_AND_REPEAT = Setup(((1,), (1,))), (_RUN, Answer("schema"), Repeat())
 
 
 def _case(plan: tuple[int, ...], *steps: Step, **limits: int) -> Case:
@@ -69,6 +70,26 @@ CASES: Mapping[str, Case] = {
     "review": _case((1, 1), REVIEW, REVIEW, _RUN, Decide(True), _OK, Decide(False)),
     "rebuild": _case((1, 1, 1), _RUN, Rebuild(), _OK, Rebuild(), _OK, Rebuild(), tool_calls=2),
     "batch over the limit": _case((3,), _RUN, tool_calls=2),
+    "just before the deadline": _case((1, 1), _RUN, Wait(DEADLINE_MS - 5), time_ms=DEADLINE_MS),
+    "just after the deadline": _case((1, 1), _RUN, Wait(DEADLINE_MS + 5), time_ms=DEADLINE_MS),
+    "time used before a pause still counts": _case(
+        (1, 1, 1),
+        *(_RUN, Wait(6000), _OK, Resume(Budget(tool_calls=9)), Wait(DEADLINE_MS - 5997)),
+        tool_calls=1,
+        time_ms=DEADLINE_MS,
+    ),
+    "an earlier plan's result": Scenario(_TWO_PLANS, _REPLAN_AND_REPEAT),
+    "an earlier plan's result, with no hooks": Scenario(
+        replace(_TWO_PLANS, subscribers=0), _REPLAN_AND_REPEAT
+    ),
+    "on_error raises after an abort": _case((1, 1), _crash(Topic.ON_ERROR), ABORT, _RUN),
+    "before_step raises": _case((1,), _crash(Topic.BEFORE_STEP), _RUN),
+    "on_pause raises": _case((1, 1), _crash(Topic.ON_PAUSE), _RUN, tool_calls=1),
+    "close while a call is open": _case((1,), _RUN, Close()),
+    "close before any plan": _case((1,), Close()),
+    "a crash, an edit and a review in one batch": _case(
+        (3,), _crash(None), EDIT, REVIEW, _RUN, turns=2
+    ),
     "long plan": Scenario(_long(LONG_PLAN), ()),
 }
 
