@@ -111,3 +111,21 @@ def test_crosshair_confirms_the_decision_over_all_paths(decision):
     from tests.crosshair_support import confirmed
 
     assert confirmed(decision)
+
+
+def test_a_handler_that_forgets_an_await_is_no_success_until_its_work_is_done():
+    async def charge():
+        return "charged"
+
+    async def pay(arguments):
+        return charge()
+
+    assert asyncio.run(Dispatcher([Tool("pay", pay)]).dispatch("pay", {})) == Ok("charged", 1)
+
+
+def test_an_object_with_an_async_call_is_awaited_on_the_event_loop():
+    class Pay:
+        async def __call__(self, arguments):
+            return asyncio.current_task() is not None
+
+    assert asyncio.run(Dispatcher([Tool("pay", Pay())]).dispatch("pay", {})) == Ok(True, 1)

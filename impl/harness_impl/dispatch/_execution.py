@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 import random
 from dataclasses import dataclass, field, replace
+from types import CoroutineType
 
 from harness_impl.dispatch._copies import copy_json, copy_result
 from harness_impl.dispatch._decisions import keeps_outcome, may_have_committed, should_retry
@@ -146,6 +147,8 @@ class Execution:
         timer = self._loop.call_later(self._timeout, self._timed_out, attempt, task)
         try:
             result = await self._registered.run(copy_json(self._arguments))
+            while type(result) is CoroutineType:  # a forgotten await: the work has yet to start
+                result = await result
         except BaseException as error:
             if self._loop.is_closed():  # the task is being collected, and nobody is left to tell
                 raise
