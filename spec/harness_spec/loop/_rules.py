@@ -206,7 +206,8 @@ EVENTS_PAIRED = Rule(
     "after its one `tool.result` or `tool.error`.",
     why="Whoever reads the log takes a step with no end for one that is still running.",
     fix="End every step through one function, failed and aborted ones too.",
-    note="A batch has one such event for each call. For a call that was stopped it is optional.",
+    note="A batch has one such event for each call. For a call that was stopped it is optional. "
+    "No other event is required, and `tool.call` may be logged more than once for a call.",
 )
 RESULT_MATCHES_STEP = Rule(
     "loop.result-matches-step",
