@@ -38,6 +38,8 @@ CASES = BENCH.part.cases(BENCH.offer)
         ("more calls than budget", 0, {1: (None, 1), 2: ("budget_exceeded", 0)}),
         ("a caller cancels while queued", 0, {1: (None, 1)}),
         ("a key expires after its handler has returned late", 2, {2: (None, 1)}),
+        ("a key expires after two overlapping attempts", 0, {1: (None, 2), 2: (None, 1)}),
+        ("a read returns late, during its back-off", 0, {1: (None, 2)}),
         ("a blocking handler fails once, then returns", 2, {1: (None, 2)}),
         ("a keyed read succeeds on its retry, and is repeated", 0, {1: (None, 2), 2: (None, 0)}),
         ("a keyed charge fails safely, and is repeated", 2, {1: ("transient", 1), 2: (None, 1)}),

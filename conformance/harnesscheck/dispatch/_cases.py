@@ -37,7 +37,7 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
     back_off = Advance(5_000 if offer.real_clock else 600_000, until_fact=True)
     rest, expire = Advance(plain.key_lifetime_ms), Advance(plain.key_lifetime_ms * 5 // 2)
     first, repeat = charge(1, key="k"), charge(2, key="k")
-    fails = Finish(1, Ending.TRANSIENT)
+    fails, keyed_read = Finish(1, Ending.TRANSIENT), replace(read(1), key="k")
     return {
         "two calls with one key queue behind a busy slot": case(
             one_slot, read(1), charge(2, key="k"), charge(3, key="k")
@@ -89,11 +89,17 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
         "a key expires after its handler has returned late": case(
             stubborn, first, time_out, Finish(1), expire, repeat
         ),
+        "a key expires after two overlapping attempts": case(
+            stubborn,
+            *(keyed_read, time_out, back_off, Finish(1), Finish(1), expire),
+            replace(keyed_read, call=2),
+        ),
+        "a read returns late, during its back-off": case(
+            replace(stubborn, concurrency=1), read(1), time_out, Finish(1)
+        ),
         "a blocking handler fails once, then returns": case(blocking, charge(1), fails),
         "a keyed read succeeds on its retry, and is repeated": case(
-            plain,
-            *(replace(read(1), key="k"), fails, back_off, Finish(1)),
-            replace(read(1), call=2, key="k"),
+            plain, keyed_read, fails, back_off, Finish(1), replace(keyed_read, call=2)
         ),
         "a keyed charge fails safely, and is repeated": case(
             replace(plain, max_attempts=1), first, fails, repeat
