@@ -3,16 +3,19 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: verify test test-slow lint prove docs mutants mutation scoreboard bench
+.PHONY: verify test test-slow lint prove docs mutants variants mutation scoreboard bench typescript
 
 verify: $(VENV)/.base ## verify the reference
 	$(BIN)/harnesscheck verify --jobs 2
 
 test: $(VENV)/.dev ## the tests that take minutes at most
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -rfEs
 
 test-slow: $(VENV)/.all ## every mutant, every framework, every planted bug
-	$(BIN)/pytest -n auto -m slow
+	$(BIN)/pytest -n auto -rfEs -m slow
+
+typescript: ## build the TypeScript example, without which its tests are skipped; needs Node 20
+	cd examples/typescript && npm ci --no-audit --no-fund && npm run build
 
 lint: $(VENV)/.all
 	$(BIN)/ruff check .
@@ -27,15 +30,22 @@ docs: $(VENV)/.dev ## the pages that are generated from the code
 	$(BIN)/python scripts/rules_page.py
 	$(BIN)/python scripts/proofs_page.py
 	$(BIN)/python scripts/wire_docs.py
+	$(BIN)/python -m benchmarks.page
 
 mutants: $(VENV)/.dev ## rules against mutants, by search alone, over 10 seeds
 	$(BIN)/python scripts/mutants.py $(ARGS)
 
+variants: $(VENV)/.dev ## correct implementations that must not be accused, over 100 seeds
+	$(BIN)/python scripts/variants.py $(ARGS)
+
 mutation: $(VENV)/.mutation ## mutmut's mutants of the reference, with `verify` as the only test
 	$(BIN)/python scripts/mutation $(ARGS)
 
-scoreboard: $(VENV)/.all
+scoreboard: $(VENV)/.all typescript
 	$(BIN)/python scripts/scoreboard.py
+
+bench: $(VENV)/.all ## against the peers; JSON=FILE writes the ratios, PAGE=1 docs/benchmarks.md
+	$(BIN)/python -m benchmarks $(if $(JSON),--json "$(JSON)") $(if $(PAGE),--page) $(if $(ONLY),--only $(ONLY))
 
 $(VENV)/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -6,6 +6,7 @@ scoreboard_findings.toml. A violation with no finding, or a finding with no viol
 
 import argparse
 import json
+import posixpath
 import re
 import subprocess
 import sys
@@ -58,6 +59,19 @@ def installed(*packages: str) -> Callable[[], str]:
     return lambda: ", ".join(f"{package} {version(package)}" for package in packages)
 
 
+def locked(*packages: str) -> Callable[[], str]:
+    def versions() -> str:
+        lock = json.loads((ROOT / "examples/typescript/package-lock.json").read_bytes())["packages"]
+        return ", ".join(f"{name} {lock[f'node_modules/{name}']['version']}" for name in packages)
+
+    return versions
+
+
+def ai_sdk(name: str, about: str) -> Column:
+    command = f"node examples/typescript/dist/ai-sdk/adapter.js {name.partition(':')[2]}".strip()
+    return Column(name, f"{about} (`--cmd '{command}'`)", ("--cmd", command))
+
+
 FRAMEWORKS = (
     Framework(
         "LangChain",
@@ -99,6 +113,20 @@ FRAMEWORKS = (
             Column("openai-agents:hardened", "function tools; an unknown one gets an error result"),
         ),
         "confirm/on_openai_agents.py",
+    ),
+    Framework(
+        "AI SDK",
+        locked("ai", "zod"),
+        (
+            ai_sdk(
+                "ai-sdk",
+                "Vercel's `generateText` with Zod schemas and `stepCountIs`, in the approval loop "
+                "of its manual. The caller keeps the history, and ours drops a run that throws",
+            ),
+            ai_sdk("ai-sdk:json-schema", "the same, with each schema in a bare `jsonSchema()`"),
+            ai_sdk("ai-sdk:hardened", "Zod schemas, and the fixes below"),
+        ),
+        "../examples/typescript/src/ai-sdk/confirm.ts",
     ),
 )
 
@@ -188,7 +216,8 @@ def section(
         if finding.documented:
             yield f"    - Documented in {finding.documented}."
         yield f"    - Fix: {finding.fix}"
-        yield f"    - Confirmed by [`{finding.confirmed_by}`](../scripts/{framework.script})."
+        link = posixpath.normpath(f"../scripts/{framework.script}")
+        yield f"    - Confirmed by [`{finding.confirmed_by}`]({link})."
     if findings:
         yield ""
 

@@ -1,7 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { stall } from "./clock.js";
 import type { Budget, LoopAdapter, LoopStandIns, LoopTarget, Occasion } from "./loop-port.js";
 import type { PlannedStep, Reply, Result, Topic, Wish } from "./loop-port.js";
-import { isDeepStrictEqual } from "node:util";
 import type { JsonObject, Part, Stage } from "./stage.js";
 
 type Act = "nothing" | "edit" | "abort" | "review" | "crash" | "stall";
@@ -29,7 +29,7 @@ class LoopWorld<Event> {
   readonly #acts = new Map<Topic | null, Act[]>();
   readonly #plans: number[][];
   readonly #spinLimit: number;
-  /** The values to scribble on: those of each tool's call count once it has been requested. */
+  // What is scribbled on: every result, and all copies of the arguments of a requested call.
   readonly #held: unknown[] = [];
   readonly #argsOf = new Map<string, JsonObject[]>();
   readonly #requested = new Set<string>();

@@ -1,4 +1,5 @@
 import { Console } from "node:console";
+import { createInterface } from "node:readline";
 import { NotJudged, type Part, Stage } from "./stage.js";
 
 // Standard output is for responses alone.
@@ -41,7 +42,7 @@ export async function serve(parts: Record<string, Part>): Promise<never> {
     }
   }
 
-  for await (const line of lines(process.stdin.setEncoding("utf8"))) {
+  for await (const line of createInterface({ input: process.stdin })) {
     const request: Request = JSON.parse(line);
     const body = await resultOf(request).then(
       (result) => `"result":${result}`,
@@ -56,15 +57,4 @@ export async function serve(parts: Record<string, Part>): Promise<never> {
 function errorOf(error: unknown): { code: number; message: string } {
   if (error instanceof NotJudged) return { code: 1, message: error.message };
   return { code: 3, message: (error instanceof Error && error.stack) || String(error) };
-}
-
-/** Splits at line feeds alone. Some releases of `readline` also split at U+2028. */
-async function* lines(chunks: AsyncIterable<string>): AsyncGenerator<string> {
-  let partial = "";
-  for await (const chunk of chunks) {
-    const [first, ...others] = chunk.split("\n");
-    const pieces = [partial + first, ...others];
-    partial = pieces.pop() ?? "";
-    yield* pieces;
-  }
 }

@@ -22,6 +22,7 @@ export class Execution {
   readonly #stop = new AbortController();
   readonly #handlers: Promise<unknown>[] = [];
   #callers = 0;
+  #finished = false;
   #mayHaveCommitted = false;
 
   constructor(
@@ -58,7 +59,7 @@ export class Execution {
     return new Promise((resolve, reject) => {
       const leave = () => {
         this.#callers -= 1;
-        if (this.#callers === 0) this.#stop.abort();
+        if (this.#callers === 0 && !this.#finished) this.#stop.abort();
         reject(signal?.reason);
       };
       signal?.addEventListener("abort", leave, { once: true });
@@ -80,6 +81,7 @@ export class Execution {
       if (!this.#mayRetry(last)) break;
       await sleep(backoffMs(last.attempts), undefined, { signal }).catch(() => {});
     }
+    this.#finished = true;
     return last;
   }
 

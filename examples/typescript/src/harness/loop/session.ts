@@ -22,7 +22,7 @@ export class Session {
   readonly #now: Progress;
   #busy = false;
 
-  /** With `log`, goes on from where that log's session was. */
+  /** With `log`, as it stood when control was with the caller, goes on from there. */
   constructor(
     private readonly options: SessionOptions,
     log: readonly Event[] = [],

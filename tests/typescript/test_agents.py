@@ -1,0 +1,58 @@
+"""The AI SDK's expected verdicts, and the agent world that they rest on."""
+
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.typescript.support import node, not_holding, verify
+from tests.wire.support import ROOT
+
+STOCK = {"limits-hold", "duplicate-id-runs-once"}
+VIOLATED = {
+    "ai-sdk": STOCK,
+    "ai-sdk:json-schema": {*STOCK, "bad-call-never-runs"},
+    "ai-sdk:hardened": set(),
+}
+UNSUPPORTED = {
+    "concurrency-bounded",
+    "edited-call-rechecked",
+    "guard-crash-refuses",
+    "output-capped",
+    "restart-never-reruns",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", VIOLATED)
+def test_the_ai_sdk_gets_its_expected_verdicts(dist, tmp_path, name):
+    profile = name.split(":")[1:]
+    unsupported = UNSUPPORTED if profile == ["hardened"] else {*UNSUPPORTED, "limit-resumes"}
+    expected = dict.fromkeys(unsupported, "unsupported") | dict.fromkeys(VIOLATED[name], "violated")
+    command = node(dist / "ai-sdk/adapter.js", *profile)
+    assert not_holding(verify(command, "agent", tmp_path)) == expected
+
+
+def test_a_plain_script_confirms_each_finding_on_the_real_clock(dist):
+    findings = runpy.run_path(ROOT / "scripts/scoreboard.py")["load_findings"]()
+    done = subprocess.run(["node", dist / "ai-sdk/confirm.js"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert set(done.stdout.splitlines()) == {
+        f"confirmed {finding.confirmed_by}" for finding in findings if finding.framework == "AI SDK"
+    }
+
+
+def test_the_scoreboards_findings_explain_exactly_the_expected_violations():
+    scoreboard = runpy.run_path(ROOT / "scripts/scoreboard.py")
+    verdicts = {name: {f"agent.{r}": "violated" for r in rules} for name, rules in VIOLATED.items()}
+    assert scoreboard["mismatches"](verdicts, scoreboard["load_findings"]()) == []
+
+
+@pytest.mark.slow
+def test_the_agent_world_serves_the_features_that_the_ai_sdk_lacks(edited, tmp_path):
+    agent = shutil.copy(Path(__file__).with_name("plain_agent.mjs"), edited().parent)
+    lacking = ["cancel-stops-tools", "concurrency-bounded", "limit-resumes", "limits-hold"]
+    expected = dict.fromkeys([*lacking, "refusal-loop-ends"], "unsupported")
+    assert not_holding(verify(node(agent), "agent", tmp_path)) == expected
