@@ -13,7 +13,9 @@ A handler raises a *transient* error to say "nothing was committed, try again". 
 idempotent unless it is registered so. A timeout is per attempt and leaves out queueing. An attempt
 is *live* until it exits or times out. A handler that runs on after that may keep its slot, so a
 hang is judged only once every handler has been released. "While attempts remain" stops binding
-when every caller has cancelled, or when a deadline for the whole call has passed.
+when every caller has cancelled, or when a deadline for the whole call has passed. No rule demands
+such a deadline. A call that meets one still gets an envelope, whose kind is free, and a retry that
+the deadline might cut short may be left out.
 """
 
 FEATURES = {
@@ -78,6 +80,7 @@ IDEMPOTENT_TIMEOUT_RETRIES = Rule(
     "An idempotent tool's timeout is retried while attempts remain.",
     why="A slow read is safe to repeat, and giving up costs a model request.",
     fix="Count a timeout as retryable when the tool is idempotent.",
+    note="This is the dispatcher's timeout. Retrying a handler's own timeout error is free.",
 )
 TRANSIENT_RETRIES = Rule(
     "dispatch.transient-retries",
@@ -142,7 +145,8 @@ KEY_COLLAPSES = Rule(
     fix="Reserve the key before the first `await`, and hold it until the call has its envelope.",
     needs=("keys",),
     note="HTTP APIs answer 409 to a duplicate in flight and leave the retry to the client. Here "
-    "the client is a model, which may answer an error with a new key, so the two are merged.",
+    "the client is a model, which may answer an error with a new key, so the two are merged. "
+    "A call whose callers have all cancelled is finished, even if its handler runs on.",
 )
 KEY_IS_CALLERS = Rule(
     "dispatch.key-is-callers",
@@ -177,7 +181,9 @@ KEY_REMEMBERS_UNKNOWN = Rule(
     fix="Keep the key after an unknown outcome. Free it only when a repeat is safe.",
     needs=("keys",),
     note="Most caches store successes alone. An unknown outcome is remembered too, because it is "
-    "the one case in which the caller is sure to ask again and a second run can do harm.",
+    "the one case in which the caller is sure to ask again and a second run can do harm. Which "
+    "error the repeat gets is free. After a transient error, or any failure of an idempotent tool, "
+    "the key may be kept or freed.",
 )
 KEY_EXPIRES = Rule(
     "dispatch.key-expires",
@@ -197,7 +203,8 @@ KEY_BINDS_CALL = Rule(
     why="The caller is told that a payment of 2 went through, and only a payment of 1 did.",
     fix="Store the tool and arguments with the key, and refuse a call that differs.",
     needs=("keys",),
-    note="Refusing the second call and running it separately are both legal.",
+    note="Refusing the second call, at once and as `schema` or `internal`, and running it "
+    "separately are both legal.",
 )
 CANCEL_ISOLATED = Rule(
     "dispatch.cancel-isolated",

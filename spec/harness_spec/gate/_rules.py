@@ -175,6 +175,7 @@ PER_TOOL_BUDGET = Rule(
     why="One talkative tool can use up the budget that the others need.",
     fix="Keep a total for each tool, and deny when it has reached that tool's share.",
     needs=("per-tool-budget",),
+    note="Output need not be cut to what is left of a share.",
 )
 RECENCY_RECOVERS = Rule(
     "gate.recency-recovers",

@@ -15,6 +15,7 @@ or not. Planning is no turn. The loop runs no tool: it *requests* the call from 
 A *pull point* is a return, never an exception. `run` and `resume` hand back the final result, in
 DONE, or a *pull request* with a reason: `tool_call`, in AWAITING_TOOL; or `budget_exceeded`,
 `review`, `refusals` or `error`, in IDLE, which is a *pause*. Input is *rejected* by raising.
+A loop never has to pause for `refusals`, and may do so once a call has been stopped or refused.
 
 *Hooks* change behaviour. Each topic has any number of subscribers.
 
@@ -123,6 +124,7 @@ ABORT_SKIPS_TOOL = Rule(
     why="This hook is where a policy says no. One refusal must neither end the session nor "
     "disarm the policy.",
     fix="Catch the abort around the hooks alone, and treat it as the call's failed result.",
+    note="In a batch only that call is skipped, and REFLECTING may wait for the others' results.",
 )
 HOOKS_CAN_CHANGE = Rule(
     "loop.hooks-can-change",
@@ -174,6 +176,7 @@ PAUSE_CLOSES = Rule(
     why="A caller that will not extend the budget needs a way to end the session.",
     fix="Let `close` move to DONE directly, without running what is left.",
     needs=("close",),
+    note="In any other state `close` may be rejected. In DONE, `close` and `resume` do nothing.",
 )
 RESUME_NEEDS_EXTENSION = Rule(
     "loop.resume-needs-extension",
@@ -236,6 +239,7 @@ REPLANS = Rule(
     why="The plan was built on a call that cannot work, and its later steps assume that it did.",
     fix="In REFLECTING, look at the kind of the error before taking the next step.",
     needs=("replan",),
+    note="The rest of that call's batch may run first, or be dropped.",
 )
 REVIEW_PAUSES = Rule(
     "loop.review-pauses",

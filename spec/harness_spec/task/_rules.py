@@ -137,7 +137,8 @@ BAD_LINE_ISOLATED = Rule(
     why="One stray byte should neither stop a long run nor shrink the benchmark in silence.",
     fix="Split the bytes into lines first. Decode, parse and check each one by itself.",
     note="Refusing the whole file, or raising, rejects the bad record as the other rules demand, "
-    "and breaks only this one.",
+    "and breaks only this one. Left free: a blank line, a byte-order mark, and a record that is "
+    "valid but nested over 100 deep.",
 )
 STRICT_JSON = Rule(
     "task.strict-json",
@@ -145,7 +146,8 @@ STRICT_JSON = Rule(
     "Duplicate keys, `NaN` and `Infinity` are rejected.",
     why="Parsers disagree on them, so the same line is a different task in another language.",
     fix="In Python, give `json.loads` an `object_pairs_hook` and a `parse_constant`.",
-    note="At any depth, inside `metadata` too.",
+    note="At any depth, inside `metadata` too. A number that overflows, such as `1e999`, is "
+    "`Infinity`.",
 )
 POST_PROCESS = Rule(
     "task.post-process",
