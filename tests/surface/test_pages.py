@@ -24,7 +24,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_within_the_project_has_its_file_and_heading(page):
-    links = re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)", page.read_text("utf-8"))
+    prose = re.sub(r"(`+).*?\1", "", page.read_text("utf-8"), flags=re.S)
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)", prose)
     for path, anchor in links:
         target = page.parent / path if path else page
         assert target.exists(), path
