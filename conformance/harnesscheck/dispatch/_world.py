@@ -43,6 +43,9 @@ class World:
             deadline=setup.deadline_ms and setup.deadline_ms / 1000,
         )
         self._dispatch = self._stage.build(lambda: adapter(settings))
+        if not callable(self._dispatch):
+            self._stage.close()
+            raise AdapterError(f"it must return its dispatch function, not {self._dispatch!r:.60}")
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         stage = self._stage

@@ -81,6 +81,7 @@ def _retry_is_legal(
         return _overlap(hearing, execution, failed, retry, calm)
     unless = (rules.TIMEOUT_ENFORCED,) if failed.ran_untimed(when) else ()
     if not outcomes & retryable(failed):
+        _key_outlives_handler(hearing, execution, failed, retry)
         rule, what = finality(outcomes)
         message = f"{failed.tool.name} runs again after an attempt that {what}"
         return hearing.check(rule, False, when, message, execution, unless)
@@ -96,6 +97,19 @@ def _retry_is_legal(
     message = "the retry starts at the instant of the failure"
     hearing.check(rules.BACKS_OFF, when.at > ended, when, message, execution)
     return True
+
+
+def _key_outlives_handler(
+    hearing: Hearing, execution: Execution, first: Attempt, second: Attempt
+) -> None:
+    """A first caller that is still waiting for a stubborn handler must not hide an early expiry."""
+    when, key = second.start, execution.first.request.key
+    expiry = execution.first.start.at + hearing.setup.key_lifetime_ms
+    repeated = any(expiry <= call.start.at and call.start < when for call in execution.calls)
+    if repeated and first.exit.moment > when.moment and not first.tool.idempotent:
+        message = f"{first.tool.name} runs again for key {key!r} while its first run goes on"
+        unless = (rules.KEY_COLLAPSES, rules.TIMEOUT_ENFORCED, rules.UNSAFE_TIMEOUT_NEVER_RETRIES)
+        hearing.check(rules.KEY_EXPIRES, False, when, message, unless=unless)
 
 
 def _overlap(

@@ -16,9 +16,10 @@ _REFUSALS = {
 
 
 def told(answer: Answered) -> str:
-    return f"call #{answer.call} gets " + (
-        "a result" if answer.kind is None else f"`{answer.kind}`"
-    )
+    if answer.kind is None:
+        return f"call #{answer.call} gets a result"
+    foreign = "" if answer.kind in _CODES else " (not one of the spec's kinds)"
+    return f"call #{answer.call} gets `{answer.kind}`{foreign}"
 
 
 def judge_answered(hearing: Hearing, call: Call, all_released: bool) -> None:
@@ -94,7 +95,9 @@ def _judge_unattempted(
         rule, reason = _REFUSALS[answer.kind][0], "its tool exists and its arguments are valid"
     elif answer.kind == Kind.TIMEOUT and answer.at > call.start.at:
         rule, reason = rules.TIMEOUT_ENFORCED, "it was only queued"
-    elif hearing.history.families[call.family][0] is not execution:
+    elif hearing.history.families[call.family][0] is not execution and (
+        answer.kind is None or answer.kind in _CODES
+    ):
         rule, reason = rules.KEY_IS_CALLERS, "it never ran, and shares no key with its twin"
     else:
         rule, reason = rules.ENVELOPE_TRUTHFUL, "its handler never ran"
@@ -129,6 +132,10 @@ def _names_the_outcome(
             rule = rules.OTHER_ERRORS_NEVER_RETRY
         truth = " or ".join(sorted(f"`{kind}`" if kind else "a result" for kind in outcomes))
         truth = f"ended in {truth}" if outcomes else "is still within its time"
+        if last.ran_untimed(call.end):
+            truth = "ran past its timeout"
+        elif answer.kind == Kind.INTERNAL and outcomes == {Kind.TRANSIENT}:
+            truth += "; does the adapter declare your transient error?"
         message = f"{told(answer)}, but its last attempt {truth}"
         return hearing.check(rule, False, call.end, message, execution)
     if timed_out:
