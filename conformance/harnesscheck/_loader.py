@@ -37,7 +37,7 @@ def _framework(name: str, profile: str) -> Target:
     except ModuleNotFoundError as error:
         raise UsageError(
             f"the target {name} needs the package {error.name}: install harnesscheck's "
-            f"{name!r} extra, from a checkout with `pip install '.[{name}]'`"
+            f"{name!r} extra, with `pip install '/path/to/clone[{name}]'`"
         ) from None
     profiles: Mapping[str, Target] = module.PROFILES
     if profile not in profiles:

@@ -122,4 +122,4 @@ def test_the_clients_own_read_timeout_counts_as_a_timeout():
 def test_without_the_sdk_the_import_says_how_to_install_it():
     code = "import sys; sys.modules['mcp'] = None; import harness_impl.mcp"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'harnesscheck[mcp]'" in done.stderr
+    assert "pip install '/path/to/clone[mcp]'" in done.stderr

@@ -118,7 +118,7 @@ def test_without_crosshair_it_says_what_to_install(capsys, monkeypatch):
     monkeypatch.delitem(sys.modules, "harnesscheck._prove.solver", raising=False)
     monkeypatch.setitem(sys.modules, "crosshair.core_and_libs", None)
     assert main(["prove"]) == 2
-    assert "pip install '.[prove]'" in capsys.readouterr().err
+    assert "pip install '/path/to/clone[prove]'" in capsys.readouterr().err
 
 
 def test_the_example_on_the_proofs_page_is_refuted_as_the_page_says(project, capsys):

@@ -74,7 +74,7 @@ def _solver() -> Callable[[Claim, float], Result]:
     except ModuleNotFoundError as error:
         raise UsageError(
             f"prove needs CrossHair, and there is no module {error.name}: install harnesscheck's "
-            "'prove' extra, from a checkout with `pip install '.[prove]'`"
+            "'prove' extra, with `pip install '/path/to/clone[prove]'`"
         ) from None
     return prove
 

@@ -8,7 +8,7 @@ from harness_spec import Json, JsonObject
 try:
     from mcp import Client, RequestTimeoutError, types
 except ImportError as error:
-    raise ImportError("MCP tools need the SDK: pip install 'harnesscheck[mcp]'") from error
+    raise ImportError("MCP tools need the SDK: pip install '/path/to/clone[mcp]'") from error
 
 _MAX_PAGES = 1000
 

@@ -42,7 +42,7 @@ def require_means(metrics: Iterable[Metric], allow_code_exec: bool) -> None:
     """Raise CannotScore unless every one of these metrics can be computed."""
     for metric in metrics:
         if library := missing_library(metric):
-            raise CannotScore(f"{metric} needs {library}: pip install 'harnesscheck[score]'")
+            raise CannotScore(f"{metric} needs {library}: pip install '/path/to/clone[score]'")
         if metric is Metric.CODE_EXEC and allow_code_exec is not True:  # "false" is truthy
             raise CannotScore("code_exec runs the generated code, and needs allow_code_exec=True")
         if metric is Metric.CODE_EXEC and os.name != "posix":
