@@ -33,6 +33,15 @@ def test_the_manuals_samples_run_and_its_adapter_holds_every_rule(monkeypatch):
     assert not_holding(check(names["target"], "task")) == {}
 
 
+def test_the_manuals_rules_for_a_lone_validator_are_all_that_it_can_hold():
+    page = "docs/adapters/task.md"
+    (table,) = re.findall(r"```toml\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    read = samples_in(page)["read"]
+    report = check(Target(task=lambda: Toolkit(read=read)), "task")
+    holding = {result.rule.id for result in report.rules} - set(not_holding(report))
+    assert holding == set(re.findall(r'"(task\..*?)"', table))
+
+
 def test_a_plain_implementation_on_the_published_schema_breaks_only_shoulds():
     async def read(data):
         records = [json.loads(line) for line in data.split(b"\n")[:-1]]

@@ -1,4 +1,4 @@
-"""Puts a whole agent behind harnesscheck's agent port.
+"""A harnesscheck adapter for a whole agent.
 
 As it stands it adapts the reference harness, so it passes. Put yours in at each YOUR CODE.
 Only translate: an adapter that validates or retries for your agent hides its faults.

@@ -1,4 +1,4 @@
-"""Puts a tool dispatcher behind harnesscheck's dispatch port.
+"""A harnesscheck adapter for a tool dispatcher.
 
 As it stands it adapts the reference dispatcher, so it passes. Put yours in at each YOUR CODE.
 Only translate: an adapter that retries or validates for your dispatcher hides its faults.

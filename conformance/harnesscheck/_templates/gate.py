@@ -1,4 +1,4 @@
-"""Puts a chain of gates behind harnesscheck's gate port.
+"""A harnesscheck adapter for a gate chain.
 
 As it stands it adapts the reference chain, so it passes. Put yours in at each YOUR CODE.
 Only translate: an adapter that writes to the ledger for your chain hides its faults.

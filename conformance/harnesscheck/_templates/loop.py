@@ -1,4 +1,4 @@
-"""Puts a session loop behind harnesscheck's loop port.
+"""A harnesscheck adapter for a session loop.
 
 As it stands it adapts the reference loop, so it passes. Put yours in at each YOUR CODE.
 Only translate: pass every input on, legal or not, so that it is your loop that rejects it.

@@ -1,4 +1,4 @@
-"""Puts a task-file reader, renderer and post-processor behind harnesscheck's task port.
+"""A harnesscheck adapter for a task-file reader, renderer and post-processor.
 
 As it stands it adapts the reference's, so it passes. Put yours in at each YOUR CODE.
 Only translate: an adapter that splits or validates for your reader hides its faults.
