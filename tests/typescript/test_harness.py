@@ -39,7 +39,7 @@ DEFECTS = {
     ),
     "loop.rejects-illegal-input": (
         (SESSION, " && this.#now.goal === undefined", ""),
-        ["run", "run"],
+        ["run", "answer", "run"],  # the answer leads to a pause
     ),
 }
 

@@ -67,22 +67,24 @@ export function toTask(record: unknown): Task {
   return record;
 }
 
-/** Reads a task file. A bad line is reported by its number, and costs no other line. */
+/** Reads a task file. A blank line is skipped; a bad one is reported, and costs no other. */
 export function readTasks(file: Uint8Array): { tasks: Task[]; badLines: BadLine[] } {
   const utf8 = new TextDecoder("utf-8", { fatal: true });
   const tasks = new Map<string, Task>();
   const badLines: BadLine[] = [];
   for (let start = 0, line = 1; start < file.length; line += 1) {
     const feed = file.indexOf(0x0a, start);
-    const end = feed < 0 ? file.length : feed;
+    const bytes = file.subarray(start, feed < 0 ? file.length : feed);
+    start += bytes.length + 1;
     try {
-      const task = toTask(parseStrictly(utf8.decode(file.subarray(start, end))));
+      const json = utf8.decode(bytes);
+      if (json.trim() === "") continue;
+      const task = toTask(parseStrictly(json));
       if (tasks.has(task.task_id)) throw new Error(`the id ${task.task_id} is taken`);
       tasks.set(task.task_id, task);
     } catch (error) {
       badLines.push({ line, message: String(error) });
     }
-    start = end + 1;
   }
   return { tasks: [...tasks.values()], badLines };
 }
