@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
@@ -42,17 +43,18 @@ def blamed(args: argparse.Namespace, which: tuple[str, int]) -> Counter[str]:
     runner, seeds = Remembering(InProcess(mutant.target)), Counter[str]()
     with _clock.shims():
         for seed in range(args.seeds):
-            settings = Settings(effort=args.effort, seed=seed, fixed_cases=False)
+            in_full = seed < args.in_full
+            rules = () if in_full else (mutant.rule,)
+            settings = Settings(rules=rules, effort=args.effort, seed=seed, fixed_cases=False)
             inquiry = Inquiry(runner, part, settings)
-            caught = partial(inquiry.counterexample, mutant.rule)
-            for unit in (unit for wave in inquiry.waves for unit in wave):
+            *shallow, deepest, walks, machine = inquiry.waves
+            # The same units as `verify` runs, with the dearest put off: most mutants never need it.
+            for unit in chain(*shallow, walks, deepest, machine):
                 inquiry.search([unit], str)
                 inquiry.shrink()
-                if seed >= args.in_full and caught():
+                if not in_full and inquiry.counterexample(mutant.rule):
                     break
-            found = violated(inquiry.report())
-            # A search that was stopped may not yet have seen what explains another rule's charge.
-            seeds.update(r for r in found if r == mutant.rule or seed < args.in_full)
+            seeds.update(violated(inquiry.report()).keys())
     return seeds
 
 
