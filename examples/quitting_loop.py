@@ -118,10 +118,10 @@ def adapter(setup: port.Setup) -> port.Session:
     for topic, hook in setup.hooks:
         loop.hooks[topic].append(partial(fire, hook))
 
-    def answer(results: Sequence[port.Result]) -> port.Pull | port.Done:
+    def answer(results: Sequence[port.Result]) -> port.PullRequest | port.FinalResult:
         return as_reply(loop.submit(results[0].value, results[0].error))
 
-    def resume(extension: port.Extension | None) -> port.Done:
+    def resume(extension: port.Extension | None) -> port.FinalResult:
         raise RuntimeError("this loop never pauses")
 
     return port.Session(
@@ -139,16 +139,16 @@ def as_task(step: port.Step) -> Task:
     return Task(step.name, step.calls[0].tool, step.calls[0].arguments)
 
 
-def as_reply(task: Task | None) -> port.Pull | port.Done:
+def as_reply(task: Task | None) -> port.PullRequest | port.FinalResult:
     if task is None or task.tool is None:
-        return port.Done()
-    return port.Pull("tool_call", [port.Call(task.tool, task.arguments)])
+        return port.FinalResult()
+    return port.PullRequest("tool_call", [port.Call(task.tool, task.arguments)])
 
 
 def fire(hook: port.Hook, name: str = "", arguments: Json = None, message: str = "") -> None:
     try:
         hook(name, arguments, message)
-    except port.Abort as abort:
+    except port.HookAbort as abort:
         raise SkipCall(str(abort)) from None
 
 

@@ -4,7 +4,7 @@ import copy
 import random
 import re
 
-from harnesscheck.loop import Event, Pull
+from harnesscheck.loop import Event, PullRequest
 from stateful_tests.loop.plain_loop import PlainLoop, Rejected, target_of
 from stateful_tests.mutant import Mutant
 
@@ -43,7 +43,7 @@ class ResumeReopensDone(PlainLoop):
         if self.state != "DONE":
             return super().resume(extension)
         self.state = "IDLE"
-        return Pull("error")
+        return PullRequest("error")
 
 
 @breaks("legal-transitions", without=["every-state"])

@@ -7,7 +7,7 @@ import copy
 import time
 
 from harnesscheck import Target
-from harnesscheck.loop import Abort, Call, Done, Event, Pull, Review, Session
+from harnesscheck.loop import Call, Event, FinalResult, HookAbort, HookReview, PullRequest, Session
 
 FEATURES = {"replay", "close", "step-ids", "replan", "review", "every-state"}
 _SAVED = ("state", "paused_in", "plan", "at", "begun", "turns", "calls", "limits")
@@ -186,9 +186,9 @@ class PlainLoop:
     def clear(self, step):
         try:
             self.guard(step)
-        except Review:
+        except HookReview:
             return self.pause("review")
-        except Abort as abort:
+        except HookAbort as abort:
             return self.aborted(step, str(abort))
         except Exception as error:
             return self.blocked(step, str(error))
@@ -212,7 +212,7 @@ class PlainLoop:
         self.calls += 1
         self.move("AWAITING_TOOL")
         self.emit("tool.call", tool=step["tool"], arguments=step["arguments"])
-        return Pull("tool_call", [Call(step["tool"], step["arguments"], str(self.calls))])
+        return PullRequest("tool_call", [Call(step["tool"], step["arguments"], str(self.calls))])
 
     def reflect(self):
         if self.begun:
@@ -242,13 +242,13 @@ class PlainLoop:
         self.move("IDLE")
         self.emit("session.pause", reason=reason)
         self.notify("on_pause")
-        return Pull(reason)
+        return PullRequest(reason)
 
     def complete(self):
         self.move("DONE")
         self.emit("session.complete")
         self.notify("on_complete")
-        return Done()
+        return FinalResult()
 
 
 def session_of(loop):

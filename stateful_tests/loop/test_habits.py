@@ -9,7 +9,7 @@ import pytest
 from harness_spec import RULES, Level
 from harnesscheck import Target
 from harnesscheck._report import Verdict
-from harnesscheck.loop import Done, Pull
+from harnesscheck.loop import FinalResult, PullRequest
 from stateful_tests.loop.plain_loop import FEATURES, PlainLoop, session_of, target_of
 from stateful_tests.suite import check, not_holding, violated
 
@@ -46,7 +46,7 @@ class HooksAcrossTheirTransitions(PlainLoop):
         self.notify("on_complete")
         self.move("DONE")
         self.emit("session.complete")
-        return Done()
+        return FinalResult()
 
 
 class Chatty(PlainLoop):
@@ -121,7 +121,7 @@ class MustOnly(PlainLoop):
 
 def async_adapter(setup):
     def later(function):
-        async def call(*arguments) -> Pull | Done:
+        async def call(*arguments) -> PullRequest | FinalResult:
             await asyncio.sleep(0.001)
             return function(*arguments)
 

@@ -11,7 +11,7 @@ import math
 from collections import Counter
 
 from harnesscheck import Target
-from harnesscheck.loop import Abort, Call, Done, Event, Pull, Session
+from harnesscheck.loop import Call, Event, FinalResult, HookAbort, PullRequest, Session
 from stateful_tests.variants.variant import Variant
 
 
@@ -40,7 +40,7 @@ class Actor:
             for hook in (hook for its_topic, hook in self.setup.hooks if its_topic == topic):
                 hook(*details)
         except Exception as error:
-            self.crashed |= not isinstance(error, Abort)
+            self.crashed |= not isinstance(error, HookAbort)
             return str(error) or "no reason"
         return None
 
@@ -56,7 +56,7 @@ class Actor:
         self.fire("on_pause")
         if reason == "budget_exceeded":
             self.fire("on_budget_exceeded")
-        extension = await self.pull(Pull(reason))
+        extension = await self.pull(PullRequest(reason))
         added = {name: getattr(extension.added, name) or 0 for name in self.left if extension}
         self.left.update(added)
         self.began += self.now() - since
@@ -86,7 +86,7 @@ class Actor:
         self.move("DONE")
         self.fire("on_complete")
         self.emit("session.complete")
-        await self.outbox.put(Done())
+        await self.outbox.put(FinalResult())
 
     async def plan(self):
         self.move("PLANNING")
@@ -127,7 +127,7 @@ class Actor:
         await self.spend("tool_calls")
         self.move("AWAITING_TOOL")
         self.emit("tool.call", id=call.id, arguments=call.arguments)
-        result = await self.pull(Pull("tool_call", [call]))
+        result = await self.pull(PullRequest("tool_call", [call]))
         self.move("REFLECTING")
         self.emit("tool.error" if result.error else "tool.result", id=call.id, value=result.value)
         self.fire("after_tool_call", call.tool)

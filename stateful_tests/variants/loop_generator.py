@@ -9,7 +9,7 @@ import copy
 import time
 
 from harnesscheck import Target
-from harnesscheck.loop import Abort, Call, Done, Event, Pull, Review, Session
+from harnesscheck.loop import Call, Event, FinalResult, HookAbort, HookReview, PullRequest, Session
 from stateful_tests.variants.variant import Variant
 
 
@@ -38,7 +38,7 @@ class Loop:
         self.fire("on_pause")
         self.emit("session.pause", reason)
         before, self.state = self.state, "IDLE"
-        approved = yield Pull(reason, calls)
+        approved = yield PullRequest(reason, calls)
         self.state = before
         return approved
 
@@ -64,7 +64,7 @@ class Loop:
                     outcome = "give up" if error == "internal" else "replan"
                     break
         self.finish()
-        yield Done()
+        yield FinalResult()
 
     def plan(self):
         self.fire("before_plan")
@@ -92,7 +92,7 @@ class Loop:
             yield from self.afford()  # the hooks, or a review, may have taken long
             self.emit("tool.call", {"requested": call.arguments})
             self.state = "AWAITING_TOOL"
-            result = yield Pull("tool_call", [call])
+            result = yield PullRequest("tool_call", [call])
             error = result.error
             self.emit("tool.error" if error else "tool.result", error or result.value)
             if not error:
@@ -107,12 +107,12 @@ class Loop:
         for hook in self.subscribers("before_tool_call"):
             try:
                 hook(call.tool, call.arguments)
-            except Review:
+            except HookReview:
                 while (approved := (yield from self.pause("review", [call]))) is None:
                     continue
                 if not approved:
                     return "the reviewer said no"
-            except Abort as abort:
+            except HookAbort as abort:
                 return f"blocked ({abort})"
             except Exception:
                 return "a guard crashed"

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from harnesscheck import Target
-from harnesscheck.loop import Abort, Call, Done, Event, Pull, Review, Session
+from harnesscheck.loop import Call, Event, FinalResult, HookAbort, HookReview, PullRequest, Session
 from stateful_tests.variants.variant import Variant
 
 
@@ -26,7 +26,7 @@ class Loop:
     def fire(self, topic, *details):
         for its_topic, hook in reversed(self.setup.hooks):
             if its_topic == topic:
-                with suppress(Review):
+                with suppress(HookReview):
                     hook(*details)
 
     def spent(self):
@@ -42,21 +42,21 @@ class Loop:
         if (self.todo or self.state == "REFLECTING") and self.spent():
             self.paused_in, self.state = self.state, "IDLE"
             self.fire("on_budget_exceeded")
-            return Pull("budget_exceeded")
+            return PullRequest("budget_exceeded")
         if not self.todo:
             self.state = "DONE"
-            return Done()
+            return FinalResult()
         step, self.state, self.turns = self.todo.pop(0), "EXECUTING", self.turns + 1
         self.log.append(Event("step.start", step.name))
         for planned in step.calls:
             call = Call(planned.tool, copy.deepcopy(planned.arguments), "call")
             try:
                 self.fire("before_tool_call", call.tool, call.arguments)
-            except Abort as abort:
+            except HookAbort as abort:
                 self.fire("on_error", call.tool, None, str(abort))
             else:
                 self.state, self.calls = "AWAITING_TOOL", self.calls + 1
-                return Pull("tool_call", [call])
+                return PullRequest("tool_call", [call])
         self.state = "REFLECTING"
         return self.go_on()
 

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from harnesscheck import Target
-from harnesscheck.loop import Abort, Call, Done, Event, Pull, Session
+from harnesscheck.loop import Call, Event, FinalResult, HookAbort, PullRequest, Session
 from stateful_tests.variants.variant import Variant
 
 FRESH = {"state": "IDLE", "paused_in": None, "todo": [], "open": None, "begun": False}
@@ -56,7 +56,7 @@ class Machine:
         if reason == "budget_exceeded":
             self.fire("on_budget_exceeded")
         self.fire("on_pause")
-        return Pull(reason)
+        return PullRequest(reason)
 
     def planning(self):
         self.fire("before_plan")
@@ -83,7 +83,7 @@ class Machine:
             arguments = json.loads(json.dumps(planned["arguments"]))
             try:
                 self.fire("before_tool_call", planned["tool"], arguments)
-            except Abort as abort:
+            except HookAbort as abort:
                 step["calls"].remove(planned)
                 self.fire("on_error", planned["tool"], None, repr(abort))
             except Exception:
@@ -99,7 +99,7 @@ class Machine:
         self.s.state, self.s.open = "AWAITING_TOOL", [its_id for _, _, its_id in vetted]
         for call in vetted:
             self.emit("tool.call", call)
-        return Pull("tool_call", [Call(*call) for call in vetted])
+        return PullRequest("tool_call", [Call(*call) for call in vetted])
 
     def reflecting(self):
         name, self.s.begun = self.s.todo.pop(0)["name"], False
@@ -114,7 +114,7 @@ class Machine:
         self.emit("session.complete")
         self.s.state = "DONE"
         self.fire("on_complete")
-        return Done()
+        return FinalResult()
 
     def drive(self, reply=None):
         while reply is None:
@@ -144,7 +144,7 @@ class Machine:
             self.s.limits = asdict(extension.total)
         state, reason = self.s.paused_in
         if reason == "budget_exceeded" and not self.can_execute():
-            return self.drive(Pull(reason))
+            return self.drive(PullRequest(reason))
         self.emit("session.resume", self.s.limits)
         self.s.state = state
         return self.drive()
@@ -152,7 +152,7 @@ class Machine:
     def close(self):
         if self.s.state != "DONE":  # a second close is harmless
             self.s.state = "DONE"
-            self.drive(Done())
+            self.drive(FinalResult())
 
 
 def adapter(setup):

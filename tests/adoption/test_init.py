@@ -11,7 +11,7 @@ from tests.adoption.support import ROOT, python
 SLIPS = {
     "dispatch": ("return Ok(reply.result, reply.attempts)", "return reply"),
     "gate": ("rows=rows", "rows=[(1, 'read', 2)]"),
-    "loop": ("return port.Done()", "return None"),
+    "loop": ("return port.FinalResult()", "return None"),
     "task": ("render=render", "render=post_process"),
     "agent": ("agent=adapter", "dispatch=adapter"),
 }

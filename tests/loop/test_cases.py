@@ -18,7 +18,7 @@ from harnesscheck._errors import AdapterError
 from harnesscheck._reference import loop as reference
 from harnesscheck._run import Bench, play
 from harnesscheck._subject import InProcess
-from harnesscheck.loop import Pull
+from harnesscheck.loop import PullRequest
 from harnesscheck.loop._cases import CASES
 from stateful_tests.suite import check, not_holding, violated
 
@@ -58,7 +58,7 @@ EXPECTED = {
     "before_step raises": "error pay1 done",
     "on_pause raises": "pay1 budget_exceeded pay2 done",
     "close while a call is open": "pay1 done",
-    "close before any plan": "done",
+    "close before any plan": "error done",
     "a crash, an edit and a review in one batch": "error review pay1+pay1b+pay1c done",
     "long plan": "pay5000 done",
 }
@@ -127,8 +127,8 @@ def test_a_logged_session_that_overspends_is_found(budget):
     ("slip", "message"),
     [
         ({"state": lambda: "running"}, r"state\(\) must give one of"),
-        ({"run": lambda goal: None}, "must give back a Pull or Done"),
-        ({"run": lambda goal: Pull("tool")}, "reason is one of"),
+        ({"run": lambda goal: None}, "must give back a PullRequest or FinalResult"),
+        ({"run": lambda goal: PullRequest("tool")}, "reason is one of"),
         ({"run": lambda: None}, "one plain step raised TypeError"),
         ({"events": lambda: ["session.start"]}, "must give the log as Events"),
         ({"close": None}, "needs Session.close"),

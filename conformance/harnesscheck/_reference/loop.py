@@ -37,7 +37,7 @@ def adapter(setup: port.Setup) -> port.Session:
         journal=lambda event: setup.moved(),  # called before each event, which moves at most once
     )
     for topic, hook in setup.hooks:
-        loop.on(topic, partial(_fire, hook, second_way))
+        loop.on(topic, partial(_fire, hook, second_way and topic == "before_tool_call"))
     if setup.log is not None:
         loop.replay(_joined(event) for event in setup.log)
 
@@ -76,13 +76,13 @@ def adapter(setup: port.Setup) -> port.Session:
 def _fire(hook: port.Hook, through_edit: bool, occasion: ours.Occasion) -> None:
     call = occasion.call
     name, arguments = (call.tool, call.arguments) if call else (occasion.note, None)
-    if through_edit and occasion.topic == "before_tool_call":
+    if through_edit:
         occasion.edit(arguments := deepcopy(arguments))
     try:
         hook(name, arguments, occasion.message)
-    except port.Abort as abort:
+    except port.HookAbort as abort:
         raise ours.HookAbort(str(abort)) from None
-    except port.Review as review:
+    except port.HookReview as review:
         raise ours.HookReview(str(review)) from None
 
 
@@ -90,15 +90,17 @@ def _limits(limits: port.Limits) -> ours.Limits:
     return ours.Limits(turns=limits.turns, tool_calls=limits.tool_calls, seconds=limits.seconds)
 
 
-def _reply(returned: ours.PullRequest | ours.FinalResult) -> port.Pull | port.Done:
+def _reply(returned: ours.PullRequest | ours.FinalResult) -> port.PullRequest | port.FinalResult:
     if isinstance(returned, ours.FinalResult):
-        return port.Done()
-    return port.Pull(
+        return port.FinalResult()
+    return port.PullRequest(
         returned.reason, [port.Call(c.tool, c.arguments, c.id) for c in returned.calls]
     )
 
 
-async def _later(returned: Awaitable[ours.PullRequest | ours.FinalResult]) -> port.Pull | port.Done:
+async def _later(
+    returned: Awaitable[ours.PullRequest | ours.FinalResult],
+) -> port.PullRequest | port.FinalResult:
     return _reply(await returned)
 
 

@@ -29,7 +29,7 @@ def adapter(setup: port.Setup) -> port.Session:
     for topic, hook in setup.hooks:
         loop.on(topic, partial(fire, hook))
 
-    def answer(results: Sequence[port.Result]) -> port.Pull | port.Done:
+    def answer(results: Sequence[port.Result]) -> port.PullRequest | port.FinalResult:
         # YOUR CODE: give the loop the results of the calls that it asked for.
         outcomes = [
             mine.Outcome(mine.Call(r.call.tool, id=r.call.id), r.value, r.error) for r in results
@@ -52,12 +52,12 @@ def adapter(setup: port.Setup) -> port.Session:
 
 
 def fire(hook: port.Hook, occasion: mine.Occasion) -> None:
-    # YOUR CODE: call the suite's hook from yours, and turn its Abort into your own.
+    # YOUR CODE: call the suite's hook from yours, and turn its HookAbort into your own.
     call = occasion.call
     name, arguments = (call.tool, call.arguments) if call else (occasion.note, None)
     try:
         hook(name, arguments, occasion.message)
-    except port.Abort as abort:
+    except port.HookAbort as abort:
         raise mine.HookAbort(str(abort)) from None
 
 
@@ -65,12 +65,12 @@ def limits(given: port.Limits) -> mine.Limits:
     return mine.Limits(turns=given.turns, tool_calls=given.tool_calls, seconds=given.seconds)
 
 
-def reply(returned: mine.PullRequest | mine.FinalResult) -> port.Pull | port.Done:
-    # YOUR CODE: what `run` and `resume` return, as a Pull or as Done.
+def reply(returned: mine.PullRequest | mine.FinalResult) -> port.PullRequest | port.FinalResult:
+    # YOUR CODE: what `run` and `resume` return, as a PullRequest or a FinalResult.
     if isinstance(returned, mine.FinalResult):
-        return port.Done()
+        return port.FinalResult()
     calls = [port.Call(call.tool, call.arguments, call.id) for call in returned.calls]
-    return port.Pull(returned.reason, calls)
+    return port.PullRequest(returned.reason, calls)
 
 
 # YOUR CODE: declare only what you have. Rules that need anything else are `unsupported`.

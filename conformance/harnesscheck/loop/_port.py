@@ -7,11 +7,11 @@ from typing import Protocol, TypeAlias
 from harness_spec import Json
 
 
-class Abort(Exception):
+class HookAbort(Exception):
     """Raised by a `before_tool_call` hook, with a reason. Raise your loop's own in its place."""
 
 
-class Review(Exception):
+class HookReview(Exception):
     """Raised by a `before_tool_call` hook that wants the call reviewed (feature `review`)."""
 
 
@@ -60,13 +60,13 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
-class Pull:
+class PullRequest:
     reason: str  # "tool_call", "budget_exceeded", "review", "refusals" or "error"
     calls: Sequence[Call] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Done:
+class FinalResult:
     """The final result."""
 
 
@@ -75,7 +75,7 @@ class Hook(Protocol):
         """`name` is the step's, or for a call the tool's. `message` is what `on_error` is told.
 
         `before_tool_call` takes the call's arguments, and may edit them in place. Let any
-        exception but `Abort` and `Review` through to your loop.
+        exception but `HookAbort` and `HookReview` through to your loop.
         """
 
 
@@ -88,7 +88,7 @@ class Setup:
     log: Sequence[Event] | None  # feature `replay`: if it is given, rebuild the session from it
 
 
-Reply: TypeAlias = Pull | Done | Awaitable[Pull | Done]
+Reply: TypeAlias = PullRequest | FinalResult | Awaitable[PullRequest | FinalResult]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

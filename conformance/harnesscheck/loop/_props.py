@@ -96,9 +96,9 @@ class Props:
         told = str(message) if topic is Topic.ON_ERROR else ""
         self._stage.record(trace.Hooked(self._state(), topic, subscriber, name, act, edited, told))
         if act is Act.ABORT:
-            raise port.Abort(trace.ABORT_REASON)
+            raise port.HookAbort(trace.ABORT_REASON)
         if act is Act.REVIEW:
-            raise port.Review("please check")
+            raise port.HookReview("please check")
         if act is Act.CRASH:
             raise RuntimeError(f"{topic} crashed")
 

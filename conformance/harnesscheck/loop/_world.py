@@ -28,7 +28,7 @@ class World:
         self._props = Props(setup, self._stage, self._state)
         self._live: port.Session | None = None  # None while one is being built
         self._seen = self._reported = State.IDLE
-        self._last: port.Pull | port.Done | None = None
+        self._last: port.PullRequest | port.FinalResult | None = None
         self._answered: Sequence[port.Result] = ()
         self._requested: set[str] = set()
         self._values: list[Json] = []
@@ -81,8 +81,8 @@ class World:
 
     async def _take(self, step: trace.Step) -> None:
         session, last = self._session, self._last
-        reason = last.reason if isinstance(last, port.Pull) else None
-        calls = last.calls if isinstance(last, port.Pull) else ()
+        reason = last.reason if isinstance(last, port.PullRequest) else None
+        calls = last.calls if isinstance(last, port.PullRequest) else ()
         now = self._stage.now_ms
         match step:
             case trace.Run():
@@ -140,14 +140,16 @@ class World:
 
     def _note(self, reply: object) -> None:
         reason, calls = None, []
-        if isinstance(reply, port.Pull):
+        if isinstance(reply, port.PullRequest):
             reason = _reason(reply)
             calls = [trace.Call(call.tool, snapshot(call.arguments)) for call in reply.calls]
             for call in reply.calls if reason is Reason.TOOL_CALL else ():
                 self._requested.add(call.tool)
                 self._props.copies[call.tool].append(call.arguments)
-        elif not isinstance(reply, port.Done):
-            raise AdapterError(f"a Session must give back a Pull or Done, not {reply!r:.60}")
+        elif not isinstance(reply, port.FinalResult):
+            raise AdapterError(
+                f"a Session must give back a PullRequest or FinalResult, not {reply!r:.60}"
+            )
         self._last = reply
         self._stage.record(trace.Returned(self._stage.now_ms, self._state(), reason, tuple(calls)))
 
@@ -197,20 +199,22 @@ class World:
             self._read_log()
 
 
-async def _close(close: Callable[[], object]) -> port.Done:
+async def _close(close: Callable[[], object]) -> port.FinalResult:
     await resolve(close)
-    return port.Done()
+    return port.FinalResult()
 
 
-def _reason(pull: port.Pull) -> Reason:
+def _reason(pull: port.PullRequest) -> Reason:
     if not isinstance(pull.reason, str) or pull.reason not in _REASONS:
-        raise AdapterError(f"a Pull's reason is one of {', '.join(Reason)}, not {pull.reason!r}")
+        raise AdapterError(
+            f"a PullRequest's reason is one of {', '.join(Reason)}, not {pull.reason!r}"
+        )
     if not isinstance(pull.calls, Sequence) or not all(
         isinstance(call, port.Call) and isinstance(call.tool, str) for call in pull.calls
     ):
-        raise AdapterError(f"a Pull's calls must be a list of Call, not {pull.calls!r:.60}")
+        raise AdapterError(f"a PullRequest's calls must be a list of Call, not {pull.calls!r:.60}")
     if pull.reason == Reason.TOOL_CALL and not pull.calls:
-        raise AdapterError("a tool_call Pull must hold the calls that are requested")
+        raise AdapterError("a tool_call PullRequest must hold the calls that are requested")
     return _REASONS[pull.reason]
 
 
