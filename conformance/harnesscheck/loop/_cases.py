@@ -86,7 +86,7 @@ CASES: Mapping[str, Case] = {
     "before_step raises": _case((1,), _crash(Topic.BEFORE_STEP), _RUN),
     "on_pause raises": _case((1, 1), _crash(Topic.ON_PAUSE), _RUN, tool_calls=1),
     "close while a call is open": _case((1,), _RUN, Close()),
-    "close before any plan": _case((1,), Close()),
+    "close before any plan": _case((1,), _crash(None), _RUN, Close()),
     "a crash, an edit and a review in one batch": _case(
         (3,), _crash(None), EDIT, REVIEW, _RUN, turns=2
     ),
