@@ -182,20 +182,20 @@ class Judge:
             right = row.tokens >= 0 and (row.turn, row.tool) == (call.turn, call.tool)
             if output.shown is not None or not right:
                 right &= row.tokens == output.shown or (output.blank and row.tokens == 0)
-                message = f"showed {output.shown} tokens, and the ledger gained {_rows(end.rows)}"
+                message = f"showed {_tokens(output.shown)}, and the ledger gained {_rows(end.rows)}"
                 hearing.check(rule, right, message, at=self._at)
 
     def _cut(self, hearing: Hearing, output: Output) -> None:
         cap, budget, whole = self._setup.cap, self._setup.budget, output.tokens or 0
         if cap is not None and output.kept is not None and max(whole, output.kept) > cap:
-            message = f"showed {output.kept} tokens of its output, over the cap of {cap}"
+            message = f"showed {_tokens(output.kept)} of its output, over the cap of {cap}"
             hearing.check(rules.TRUNCATES_AFTER_RUN, output.kept <= cap, message, at=self._at)
         if budget is None or output.shown is None or self._ledger is None:
             return
         left = allowance(budget, self._ledger.books.ledger.tokens, budget)
         excused = hearing.duties[BuiltIn.BUDGET].deny or hearing.rows_rewritten
         if max(whole, output.shown) > left and not excused:
-            message = f"showed {output.shown} tokens, with {left} of the budget left"
+            message = f"showed {_tokens(output.shown)}, with {left} of the budget left"
             holds = output.blank or output.shown <= left
             hearing.check(rules.BUDGET_NEVER_OVERSHOT, holds, message, at=self._at)
 
@@ -214,5 +214,9 @@ class Judge:
 
 
 def _rows(rows: Sequence[Row]) -> str:
-    described = (f"the row (turn {row.turn}, {row.tool!r}, {row.tokens} tokens)" for row in rows)
+    described = (f"the row (turn {row.turn}, {row.tool!r}, {_tokens(row.tokens)})" for row in rows)
     return " and ".join(described) or "no row"
+
+
+def _tokens(count: int | None) -> str:
+    return "1 token" if count == 1 else f"{count} tokens"
