@@ -31,10 +31,39 @@ _REQUIRED = frozenset(REQUIRED)
 _EXAMPLE_KEYS = frozenset({"prompt", "completion"})
 _METRICS = frozenset(metric.value for metric in Metric)
 _SUITED = {c.value: tuple(m.value for m in Metric if metric_suits(c, m)) for c in Category}
+_SOUND_WORDS = frozenset(
+    (category, metric, post.value)
+    for category, metrics in _SUITED.items()
+    for metric in metrics
+    for post in PostProcess
+)
 
 
 def faults(record: JsonObject) -> list[Fault]:
     """What is wrong with one record. It is a `Task` exactly when nothing is."""
+    return [] if _is_sound(record) else _every_fault(record)
+
+
+def _is_sound(record: JsonObject) -> bool:
+    """The same checks in half the time, for the usual line, of which nothing need be said."""
+    has_examples, has_metadata = "few_shot_examples" in record, "metadata" in record
+    try:
+        return not (
+            len(record) != len(REQUIRED) + has_examples + has_metadata
+            or (record["category"], record["metric_name"], record["post_process"])
+            not in _SOUND_WORDS
+            or _task_id(record["task_id"])
+            or _prompt(record["prompt"])
+            or _targets(record["targets"])
+            or (record["category"] == "mcq" and _one_letter(record["targets"]))
+            or (has_examples and _examples(record["few_shot_examples"]))
+            or (has_metadata and _metadata(record["metadata"]))
+        )
+    except (KeyError, TypeError):  # a field is missing, or a word is a list or an object
+        return False
+
+
+def _every_fault(record: JsonObject) -> list[Fault]:
     found: list[Fault] = []
     for name, value in record.items():
         check = _CHECKS.get(name)
