@@ -98,7 +98,8 @@ class _World(selectors.DefaultSelector):
             self._submit(*self._request(number))
             if self._rng.random() < 0.05:
                 self._cancel(self._rng.choice(list(self._waiting)))
-            if self._rng.random() < 0.5:  # else the next call arrives in the same instant
+            # Calls come a few at a time, and in bursts that fill the slots on any machine.
+            if number % 1000 > 250 and self._rng.random() < 0.5:
                 await self._until_idle()
             if number % 1000 == 0:
                 gc.freeze()  # a collection of the whole trace would stall the clock
