@@ -13,13 +13,15 @@ _TO_DIE = 95  # per cent
 
 def exclusions(text: str) -> dict[tuple[str, str], str]:
     """The kind of each excluded mutant's reason, by its place and change."""
-    data, found = tomllib.loads(text), {}
+    data, found = tomllib.loads(text.removeprefix("\N{BYTE ORDER MARK}")), {}
     if data.get("format") != 1:
         raise ValueError("it must have `format = 1`")
     for group in data.get("group", ()):
         if group.get("kind") not in EXCUSES or not group.get("reason", "").strip():
             raise ValueError(f"each group needs a reason, and a kind: {', '.join(EXCUSES)}")
         for place, changes in group.get("mutants", {}).items():
+            if not isinstance(changes, list):
+                raise ValueError(f"{place} must be quoted, and have a list of changes")
             for change in changes:
                 if (place, change) in found:
                     raise ValueError(f"{place} {change} is listed twice")

@@ -49,6 +49,7 @@ def test_an_exclusion_changes_the_adjusted_count_and_never_the_raw_one():
         (GROUP, "format = 1"),
         ("format = 1\n" + GROUP.replace('"r"', '" "'), "needs a reason"),
         ("format = 1\n" + GROUP.replace("wording", "boring"), "needs a reason, and a kind"),
+        ("format = 1\n" + GROUP.replace('["x"]', '"x"'), "a list of changes"),
         ("format = 1\n" + GROUP * 2, "listed twice"),
     ],
 )
