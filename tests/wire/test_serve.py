@@ -44,7 +44,8 @@ def test_a_target_that_exits_loses_only_its_scenario():
         raise SystemExit(4)
 
     error = Client(Target(task=leaving)).call("open", part="task", setup={}, seed=0)["error"]
-    assert error == {"code": 1, "message": "the target called sys.exit(4)"}
+    assert error["code"] == 1
+    assert error["message"].startswith("the target called sys.exit(4), in leaving (test_serve.py")
 
 
 def test_trace_shows_the_traffic_and_what_the_target_prints_stays_out_of_it(tmp_path):
