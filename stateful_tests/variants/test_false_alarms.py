@@ -54,6 +54,13 @@ def test_a_slot_that_is_held_through_an_abandoned_back_off_is_not_lost(burst):
     assert outcome.exercised["dispatch.slots-return"] == 1
 
 
+def test_a_repeat_that_shares_after_its_key_was_contested_is_not_charged_to_the_budget():
+    bench, first = bench_of("dispatch_callbacks"), Submit(1, "read", {"amount": 1}, "k")
+    steps = (first, Submit(2, "read", {"amount": 2}, "k"), replace(first, call=3), Advance(1020))
+    setup = replace(plain_setup(bench.offer), call_budget=1)
+    assert play(bench, Scenario(setup, steps)).findings == []
+
+
 def test_later_subscribers_may_fire_after_a_review():
     review = Arm(Topic.BEFORE_TOOL_CALL, Act.REVIEW)
     scenario = Scenario(Setup(((1,),), Budget(), subscribers=2), (review,))

@@ -82,6 +82,7 @@ def judge_budget(hearing: Hearing, budget: int) -> None:
 
 def _surely_ran(execution: Execution) -> bool:
     answer = execution.first.answer
-    succeeded = answer is not None and answer.kind is None and execution.previous is None
+    may_share = execution.previous is not None or execution.first.contested
+    succeeded = answer is not None and answer.kind is None and not may_share
     own_attempts = succeeded if execution.mixed else not execution.inherits
     return bool(execution.attempts) and own_attempts and execution.first.refusal is None
