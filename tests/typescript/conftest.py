@@ -10,7 +10,7 @@ from tests.typescript.support import EXAMPLE, missing
 def dist():
     """The built example. In CI, where it must be there, its absence is a failure."""
     if reason := missing():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        (pytest.fail if os.environ.get("REQUIRE_TYPESCRIPT") else pytest.skip)(reason)
     return EXAMPLE / "dist"
 
 

@@ -125,7 +125,7 @@ def test_without_node_a_test_is_skipped_with_the_reason_and_fails_in_ci(tmp_path
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-rfEs", "-p", "no:cacheprovider", test],
         cwd=ROOT,
-        env={**os.environ, "PATH": str(tmp_path), "CI": ci},
+        env={**os.environ, "PATH": str(tmp_path), "REQUIRE_TYPESCRIPT": ci},
         capture_output=True,
         text=True,
     )
