@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 
@@ -19,7 +20,7 @@ main()
 """
 
 
-def validate(records=200_000, repeats=5):
+def validate(records: int = 200_000, repeats: int = 5) -> Figures:
     lines = (EXAMPLES / "tasks.jsonl").read_text("utf-8").splitlines()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tasks.jsonl")
@@ -27,18 +28,18 @@ def validate(records=200_000, repeats=5):
         return _compare(repeats, ["tasks", "validate", path], ["-c", _BARE, path])
 
 
-def start_up(repeats=11):
+def start_up(repeats: int = 11) -> Figures:
     return _compare(repeats, ["--help"], ["-c", "import hypothesis"])
 
 
-def write_copies(path, records, count):
+def write_copies(path: str | Path, records: Iterable[Mapping[str, object]], count: int) -> None:
     """The records over and over, each with an id of its own."""
     with open(path, "w", encoding="utf-8") as file:
         for number, record in zip(range(count), cycle(records)):
             print(json.dumps({**record, "task_id": f"task/{number}"}), file=file)
 
 
-def _compare(repeats, ours, python):
+def _compare(repeats: int, ours: Sequence[str | Path], python: Sequence[str | Path]) -> Figures:
     return Figures(
         *medians(
             repeats,
