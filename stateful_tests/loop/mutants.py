@@ -4,7 +4,7 @@ import copy
 import random
 import re
 
-from harnesscheck.loop import Event, PullRequest
+from harnesscheck.loop import Event, HookReview, PullRequest
 from stateful_tests.loop.plain_loop import PlainLoop, Rejected, target_of
 from stateful_tests.mutant import Mutant
 
@@ -90,6 +90,16 @@ class RepeatsAFailedCall(PlainLoop):
             return super().reflect()
         self.error = None
         return self.move("EXECUTING")
+
+
+@breaks("follows-plan")
+class RoundsTheFloatsInAList(PlainLoop):
+    def step_of(self, step):
+        kept = super().step_of(step)
+        for value in (kept["arguments"] or {}).values():
+            if isinstance(value, list):
+                value[:] = map(round, value)
+        return kept
 
 
 @breaks("deterministic")
@@ -286,6 +296,13 @@ class AfterStepFiresTwice(PlainLoop):
         self.notify("after_step", name=step["name"])
 
 
+@breaks("hook-order")
+class OnErrorFiresAfterASuccess(PlainLoop):
+    def take(self, result):
+        super().take(result)
+        self.notify("on_error", message=result.error or "")
+
+
 @breaks("events-paired")
 class FailedStepHasNoEnd(PlainLoop):
     def emit(self, kind, **data):
@@ -328,6 +345,14 @@ class CrashEndsTheSession(PlainLoop):
         return super().pause(reason)
 
 
+@breaks("crash-contained")
+class AsksACrashedPlannerForEver(PlainLoop):
+    def pause(self, reason):
+        if reason == "error" and self.state == "PLANNING":
+            return None
+        return super().pause(reason)
+
+
 @breaks("replans")
 class GoesOnAfterAnUnknownTool(PlainLoop):
     def replans(self, error):
@@ -338,6 +363,17 @@ class GoesOnAfterAnUnknownTool(PlainLoop):
 class AnyDecisionAllows(PlainLoop):
     def decide(self, calls, allow):
         return super().decide(calls, True)
+
+
+@breaks("review-pauses", "hooks-can-change")
+class ReviewLosesAnEdit(PlainLoop):
+    def guard(self, step):
+        planned = copy.deepcopy(step["arguments"])
+        try:
+            super().guard(step)
+        except HookReview:
+            step["arguments"] = planned
+            raise
 
 
 @breaks("long-plans")

@@ -152,6 +152,9 @@ class PlainLoop:
             steps = self.setup.planner()
         except Exception:
             return self.pause("error")
+        return self.adopt(steps)
+
+    def adopt(self, steps):
         self.plan, self.at = [self.step_of(step) for step in steps], 0
         self.emit("plan.draft", steps=self.plan)
         self.notify("after_plan")

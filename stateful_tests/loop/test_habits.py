@@ -1,6 +1,7 @@
 """Correct loops of other habits are accused of nothing that they meet."""
 
 import asyncio
+import copy
 import dataclasses
 import time
 
@@ -75,6 +76,28 @@ class Chatty(PlainLoop):
         return pull
 
 
+class TriesAgain(PlainLoop):
+    """Gives its planner three tries, and puts an approved call past its hooks afresh."""
+
+    def make_plan(self):
+        for _ in range(2):
+            try:
+                self.fire("before_plan")
+                steps = self.setup.planner()
+            except Exception:
+                continue
+            return self.adopt(steps)
+        return super().make_plan()
+
+    def decide(self, calls, allow):
+        return self.resume(None) if allow else super().decide(calls, allow)
+
+    def guard(self, step):
+        arguments = copy.deepcopy(step["arguments"])
+        self.fire("before_tool_call", name=step["tool"], arguments=arguments)
+        step["arguments"] = arguments
+
+
 class ReplansAfterEveryStep(PlainLoop):
     def replans(self, error):
         return True
@@ -136,6 +159,7 @@ CORRECT = {
     "plain": target_of(PlainLoop),
     "hooks across their transitions": target_of(HooksAcrossTheirTransitions, UNSEEN),
     "chatty": target_of(Chatty, ["replay"]),
+    "tries again": target_of(TriesAgain),
     "async": Target(loop=async_adapter, features=FEATURES),
 }
 EFFORTS = ["quick", pytest.param("normal", marks=pytest.mark.slow)]

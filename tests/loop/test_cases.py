@@ -60,6 +60,11 @@ EXPECTED = {
     "close while a call is open": "pay1 done",
     "close before any plan": "error done",
     "a crash, an edit and a review in one batch": "error review pay1+pay1b+pay1c done",
+    "an edit, then a review": "review pay1 done",
+    "the planner keeps raising": "error pay1 done",
+    "the planner keeps raising, under a limit": "error pay1 done",
+    "before_step keeps raising": "error pay1 done",
+    "a list of floats": "pay4 done",
     "long plan": "pay5000 done",
 }
 

@@ -90,6 +90,13 @@ CASES: Mapping[str, Case] = {
     "a crash, an edit and a review in one batch": _case(
         (3,), _crash(None), EDIT, REVIEW, _RUN, turns=2
     ),
+    "an edit, then a review": Scenario(
+        Setup(((1,),), subscribers=2), (EDIT, REVIEW, _RUN, Decide(True))
+    ),
+    "the planner keeps raising": _case((1,), Arm(None, Act.JAM), _RUN),
+    "the planner keeps raising, under a limit": _case((1,), Arm(None, Act.JAM), _RUN, turns=2),
+    "before_step keeps raising": _case((1,), Arm(Topic.BEFORE_STEP, Act.JAM), _RUN),
+    "a list of floats": _case((0, 0, 0, 1), _RUN, Scribble()),
     "long plan": Scenario(_long(LONG_PLAN), ()),
 }
 
@@ -180,6 +187,8 @@ def _plainer_step(step: Step) -> Step:
             return _OK
         case Resume() if step.extra is not None:
             return ONE_MORE
+        case Arm(act=Act.JAM):
+            return _crash(step.topic)
         case Wait():
             return LATE
         case _:

@@ -31,6 +31,7 @@ _PLENTY = Resume(Budget(10_000, 10_000, 3_600_000))
 _GUARD = Topic.BEFORE_TOOL_CALL
 ABORT, EDIT, REVIEW = Arm(_GUARD, Act.ABORT), Arm(_GUARD, Act.EDIT), Arm(_GUARD, Act.REVIEW)
 _CRASHES = tuple(Arm(topic, Act.CRASH) for topic in (Topic.AFTER_TOOL_CALL, None, *Topic))
+_JAMS = tuple(Arm(topic, Act.JAM) for topic in (None, Topic.BEFORE_PLAN, Topic.BEFORE_STEP))
 _DELAYS: Sequence[Step] = (
     LATE,
     Wait(DEADLINE_MS * 6 // 10),
@@ -154,6 +155,8 @@ class LoopGuide(Guide[Setup, Step, Fact]):
     @move(1)
     def review_the_next_call(self, pick: Pick) -> Iterator[Step]:
         if REVIEW in self._policies():
+            if self.setup.subscribers > 1 and pick((True, True, False)):
+                yield EDIT  # by the first subscriber, and then the second asks for the review
             yield REVIEW
             yield self._onward()[0]
             if self._reason is Reason.REVIEW:
@@ -170,6 +173,12 @@ class LoopGuide(Guide[Setup, Step, Fact]):
     def crash(self, pick: Pick) -> Iterator[Step]:
         if not self._done:
             yield pick(_CRASHES)
+
+    @move(1)
+    def keep_crashing(self, pick: Pick) -> Iterator[Step]:
+        # A loop may retry until its deadline, which on the virtual clock would never come.
+        if not self._done and not self._timed:
+            yield pick(_JAMS)
 
     @move(2)
     def let_time_pass(self, pick: Pick) -> Iterator[Step]:

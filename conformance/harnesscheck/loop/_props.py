@@ -23,11 +23,39 @@ class Runaway(BaseException):
     """Stops a loop that spins. It is no Exception, so that the loop does not contain it."""
 
 
+class Acts:
+    """The armed acts, and who takes which."""
+
+    def __init__(self) -> None:
+        self.armed: defaultdict[Topic | None, deque[Act]] = defaultdict(deque)
+        self._jammed: set[Topic | None] = set()
+        self._edited: str | None = None  # the call that the first subscriber has just edited
+
+    def new_input(self) -> None:
+        self._jammed.clear()
+        self._edited = None
+
+    def take(self, topic: Topic | None, subscriber: int = 0, name: str = "") -> Act:
+        armed, edited, self._edited = self.armed[topic], self._edited, None
+        if subscriber > 0:
+            reviews = name == edited and armed and armed[0] is Act.REVIEW
+            return armed.popleft() if reviews else Act.NOTHING
+        if topic in self._jammed:
+            return Act.CRASH
+        act = armed.popleft() if armed else Act.NOTHING
+        if act is Act.JAM:
+            self._jammed.add(topic)
+            return Act.CRASH
+        if act is Act.EDIT:
+            self._edited = name
+        return act
+
+
 class Props:
     def __init__(
         self, setup: trace.Setup, stage: Stage[trace.Fact], state: Callable[[], State]
     ) -> None:
-        self.armed: defaultdict[Topic | None, deque[Act]] = defaultdict(deque)
+        self.acts = Acts()
         self.copies: defaultdict[str, list[Json]] = defaultdict(list)  # of each call's arguments
         self.misuse: AdapterError | None = None  # kept, since the loop would swallow it
         self._stage, self._state = stage, state
@@ -43,13 +71,13 @@ class Props:
 
     def new_input(self) -> None:
         self._uses = 0
+        self.acts.new_input()
 
-    def _act(self, topic: Topic | None, subscriber: int = 0) -> Act:
+    def _act(self, topic: Topic | None, subscriber: int = 0, name: str = "") -> Act:
         self._uses += 1
         if self._uses > self._most_uses:
             raise Runaway("it kept calling its hooks or its planner, and never returned")
-        armed = self.armed.get(topic)
-        return armed.popleft() if armed and subscriber == 0 else Act.NOTHING
+        return self.acts.take(topic, subscriber, name)
 
     def planner(self) -> list[port.Step]:
         act = self._act(None)
@@ -80,7 +108,7 @@ class Props:
         arguments: Json = None,
         message: str = "",
     ) -> None:
-        act, edited = self._act(topic, subscriber), None
+        act, edited = self._act(topic, subscriber, name), None
         if topic in _NAMED and not (name and isinstance(name, str) and name in self._names):
             self.misuse = AdapterError(f"{topic} needs its step's or tool's name, not {name!r:.60}")
             return
@@ -105,7 +133,9 @@ class Props:
 
 def _step(number: int, size: int) -> trace.PlannedStep:
     suffixes = ("", *ascii_lowercase[1:])[:size]
-    arguments: Json = {"amount": number, "to": {"name": "ann"}}
+    arguments: dict[str, Json] = {"amount": number, "to": {"name": "ann"}}
+    if number >= 4:  # not sooner, so that most counterexamples stay short
+        arguments["shares"] = [0.25, 0.75]
     calls = tuple(trace.Call(f"pay{number}{suffix}", arguments) for suffix in suffixes)
     return trace.PlannedStep(f"step{number}", calls)
 

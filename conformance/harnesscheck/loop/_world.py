@@ -43,7 +43,7 @@ class World:
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         if isinstance(step, trace.Arm):
-            self._props.armed[step.topic].append(step.act)
+            self._props.acts.armed[step.topic].append(step.act)
         elif isinstance(step, trace.Wait):
             self._stage.advance(step.ms)
         else:

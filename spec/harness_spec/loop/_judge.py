@@ -34,7 +34,7 @@ from harness_spec.loop._trace import (
     Returned,
     Setup,
 )
-from harness_spec.loop._values import Input, Reason, Topic
+from harness_spec.loop._values import Budget, Input, Reason, Topic
 
 LONG_PLAN = 5000
 LONGISH_PLAN = 100  # a fault that needs more steps than this to show is one of length
@@ -61,6 +61,20 @@ def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judg
     return fold.judgement
 
 
+def _is_routine(fact: Fact) -> bool:
+    match fact:
+        case Gave():
+            return fact.input is not Input.CLOSE and all(r.error is None for r in fact.results)
+        case Planned():
+            return bool(fact.steps)
+        case Hooked():
+            return fact.act in (Act.NOTHING, Act.EDIT)
+        case Returned():
+            return fact.reason in (None, Reason.TOOL_CALL)
+        case _:
+            return isinstance(fact, Moved | Logged)
+
+
 class Judge:
     def __init__(
         self, setup: Setup, features: frozenset[str], judgement: Judgement | None = None
@@ -80,11 +94,14 @@ class Judge:
         self._crashes = 0  # that have not had their pause
         self._refused = self._handed_back = self._review_asked = False
         self._untold_aborts = self._told_results = 0
+        # Nothing has happened that a loop could call an error. Even a limit drawing near might be.
+        self._calm = setup.budget == Budget()
 
     def see(self, fact: Fact) -> None:
         self._court.fact += 1
         if self._court.halted:
             return
+        self._calm = self._calm and self._inert is None and _is_routine(fact)
         match fact:
             case Hooked():
                 self._hooked(fact)
@@ -213,7 +230,7 @@ class Judge:
                 self._crashed()
             return
         self._states.see(fact.state)
-        if fact.subscriber == 0:
+        if fact.subscriber == 0 or fact.act is Act.REVIEW:
             if fact.act is not Act.NOTHING:
                 self._acted(fact)
             self._progress.hook(fact)
@@ -264,6 +281,8 @@ class Judge:
         if court.in_force(rules.ABORT_SKIPS_TOOL) and self._hooks.watching:
             self._check_aborts_told(fact)
         self._hooks.once(Topic.ON_COMPLETE, required=False, allowed=fact.reason is None)
+        if self._calm:
+            self._hooks.once(Topic.ON_ERROR, required=False, allowed=False)
         self._hooks.rest()
         self._last = fact
         self._states.rest(paused=self._resting()[1])

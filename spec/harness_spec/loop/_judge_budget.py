@@ -62,7 +62,8 @@ class Books:
     def _since_resume(self) -> Usage:
         now, then = self._least(), self._at_resume
         return Usage(
-            now.turns - then.turns,
+            # A step that showed only after the resume may have been counted before the pause.
+            max(now.turns - then.turns - 1, 0),
             now.tool_calls - then.tool_calls,
             now.time_ms - then.time_ms - 1,
             now.model_requests - then.model_requests,

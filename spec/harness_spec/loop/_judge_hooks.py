@@ -41,6 +41,8 @@ class HookOrder:
             in_turn = held or topic in self._second
             self._expect(in_turn, f"the second {topic} subscriber fired out of turn")
             self._second.pop(topic, None)
+            if fact.act is Act.REVIEW:
+                self._held.add(key)
             return
         self.fired[topic] += 1
         if self._off:

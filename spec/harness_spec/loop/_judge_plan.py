@@ -191,8 +191,9 @@ class Progress:
         self._ended = True
 
     def _before_call(self, call: _Call, fact: Hooked) -> None:
-        call.hooked, call.edit_binds = True, fact.act is Act.EDIT
-        if call.edit_binds:
+        if fact.subscriber == 0:  # the second leaves the first one's edit standing
+            call.hooked, call.edit_binds = True, fact.act is Act.EDIT
+        if fact.act is Act.EDIT:
             call.edit = fact
         if call.status is _Status.BLOCKED:
             call.status = _Status.WAITING

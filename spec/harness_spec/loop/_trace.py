@@ -2,7 +2,7 @@
 
 Steps are numbered from 1 across all plans. Step 3 is named "step3"; its calls are to the tools
 "pay3", "pay3b", "pay3c" and so on, each with the arguments {"amount": 3, "to": {"name": "ann"}}.
-So a tool's name identifies a call.
+From step 4 on they also have "shares": [0.25, 0.75]. A tool's name identifies a call.
 """
 
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ class Act(StrEnum):
     ABORT = "abort"  # before_tool_call, with the reason "not allowed"
     REVIEW = "review"  # before_tool_call
     CRASH = "crash"
+    JAM = "jam"  # crash, now and on every occasion until the next input; recorded as CRASH
     STALL = "stall"  # the planner: take STALL_MS
 
 
@@ -85,13 +86,13 @@ class Close(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Arm(Tagged):
-    """Queue an act for a topic's first subscriber, or (null) the planner. An occasion takes one."""
+    """Queue an act for a topic's subscribers, or (null) for the planner."""
 
     topic: Topic | None
     act: Act
 
     def __post_init__(self) -> None:
-        general = self.act in (Act.NOTHING, Act.CRASH)
+        general = self.act in (Act.NOTHING, Act.CRASH, Act.JAM)
         if not general and self.topic != (
             None if self.act is Act.STALL else Topic.BEFORE_TOOL_CALL
         ):

@@ -1,27 +1,29 @@
 """The loop facts that are possible."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Sequence
 
-from harness_spec.loop import Input, Reason, Topic
+from harness_spec.loop import Input, Reason
 from harness_spec.loop import _trace as trace
 from harness_spec.loop._trace import Act, Fact, Setup, Step
 from harnesscheck._part import Offer
 from harnesscheck._wire.possible.witness import Witness, count, need
-from harnesscheck.loop._props import _NAMED, _step
+from harnesscheck.loop._props import _NAMED, Acts, _step
 
 
 class LoopWitness(Witness[Setup, Step, Fact]):
     def __init__(self, setup: Setup, offer: Offer) -> None:
         super().__init__(setup, offer)
         self._plans = deque(setup.plans)
-        self._armed: defaultdict[Topic | None, deque[Act]] = defaultdict(deque)
+        self._acts = Acts()
         self._names: set[str] = set()
         self._steps = self._events = 0
         self._last: trace.Returned | None = None
         self._open: trace.Gave | trace.Rebuilding | None = None
 
     def begin(self, step: Step, facts: Sequence[Fact]) -> None:
+        if not isinstance(step, trace.Arm | trace.Wait):
+            self._acts.new_input()
         openers = count((trace.Gave, trace.Rebuilding, trace.Scribbled), facts)
         need(openers <= 1, "a step takes effect twice")
         applies = self._applies(step)
@@ -68,7 +70,7 @@ class LoopWitness(Witness[Setup, Step, Fact]):
             count(trace.Logged, facts) == due, f"this step needs {'one' if due else 'no'} `logged`"
         )
         if isinstance(step, trace.Arm):
-            self._armed[step.topic].append(step.act)
+            self._acts.armed[step.topic].append(step.act)
 
     def _applies(self, step: Step) -> bool | None:
         """None if that depends on more than the facts tell."""
@@ -90,11 +92,8 @@ class LoopWitness(Witness[Setup, Step, Fact]):
                 return reason is not Reason.TOOL_CALL or None
         return False
 
-    def _next_act(self, topic: Topic | None) -> Act:
-        return self._armed[topic].popleft() if self._armed[topic] else Act.NOTHING
-
     def _planned(self, fact: trace.Planned) -> None:
-        if self._next_act(None) is Act.CRASH:
+        if self._acts.take(None) is Act.CRASH:
             need(fact.steps is None, "the planner was armed to crash")
             return
         sizes = self._plans.popleft() if self._plans else ()
@@ -108,7 +107,7 @@ class LoopWitness(Witness[Setup, Step, Fact]):
         need(0 <= fact.subscriber < self.setup.subscribers, "there is no such subscriber")
         known = fact.name in self._names if fact.topic in _NAMED else not fact.name
         need(known, "`name` must be a planned step's or tool's, or empty where the hook has none")
-        act = Act.NOTHING if fact.subscriber else self._next_act(fact.topic)
+        act = self._acts.take(fact.topic, fact.subscriber, fact.name)
         need(fact.act is act, f"this hook's act is `{act}`")
         need(isinstance(fact.arguments, dict) == (act is Act.EDIT), "only an edit has `arguments`")
 

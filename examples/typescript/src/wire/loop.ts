@@ -4,7 +4,7 @@ import type { Budget, LoopAdapter, LoopStandIns, LoopTarget, Occasion } from "./
 import type { PlannedStep, Reply, Result, Topic, Wish } from "./loop-port.js";
 import type { JsonObject, Part, Stage } from "./stage.js";
 
-type Act = "nothing" | "edit" | "abort" | "review" | "crash" | "stall";
+type Act = "nothing" | "edit" | "abort" | "review" | "crash" | "jam" | "stall";
 type Setup = { plans: number[][]; budget: Budget; subscribers: number };
 type Answer = { tool: string; id: string; error: string | null };
 type Step =
@@ -27,6 +27,7 @@ export function loopPart<Event>(adapter: LoopAdapter<Event>): Part<Setup, Step> 
 
 class LoopWorld<Event> {
   readonly #acts = new Map<Topic | null, Act[]>();
+  readonly #jammed = new Set<Topic | null>();
   readonly #plans: number[][];
   readonly #spinLimit: number;
   // What is scribbled on: every result, and all copies of the arguments of a requested call.
@@ -37,6 +38,7 @@ class LoopWorld<Event> {
   #building = false;
   #steps = 0;
   #callbacks = 0;
+  #justEdited: string | undefined;
   #reply: Reply | undefined;
   #answers: Answer[] | undefined;
   #log: Event[] = [];
@@ -55,6 +57,10 @@ class LoopWorld<Event> {
   async take(step: Step): Promise<void> {
     const session = this.#session;
     const reason = this.#reply?.reason;
+    if (step.type !== "arm" && step.type !== "wait") {
+      this.#jammed.clear();
+      this.#justEdited = undefined;
+    }
     switch (step.type) {
       case "run":
         return this.#give({ input: "run" }, () => session.run("pay the bills"));
@@ -134,9 +140,21 @@ class LoopWorld<Event> {
     this.#readLog();
   }
 
+  #nextAct(topic: Topic | null, subscriber = 0, name = ""): Act {
+    const queue = this.#acts.get(topic) ?? [];
+    const edited = this.#justEdited;
+    this.#justEdited = undefined;
+    if (subscriber > 0 && !(name === edited && queue[0] === "review")) return "nothing";
+    if (this.#jammed.has(topic)) return "crash";
+    const act = queue.shift() ?? "nothing";
+    if (act === "edit") this.#justEdited = name;
+    if (act === "jam") this.#jammed.add(topic);
+    return act === "jam" ? "crash" : act;
+  }
+
   #plan(): PlannedStep[] {
     this.#countCallback();
-    const act = this.#acts.get(null)?.shift();
+    const act = this.#nextAct(null);
     if (act === "stall") stall(20_000);
     if (act === "crash") {
       this.#record("planned", { steps: null });
@@ -152,7 +170,7 @@ class LoopWorld<Event> {
 
   #hook(subscriber: number, topic: Topic, { name = "", args, message }: Occasion = {}): Wish {
     this.#countCallback();
-    const act = (subscriber === 0 && this.#acts.get(topic)?.shift()) || "nothing";
+    const act = this.#nextAct(topic, subscriber, name);
     if (args) append(this.#argsOf, name, args);
     const edited = act === "edit" ? { ...args, amount: 0 } : undefined;
     if (edited) append(this.#argsOf, name, edited);
@@ -224,7 +242,7 @@ function plannedStep(number: number, calls: number): PlannedStep {
     name: `step${number}`,
     calls: Array.from({ length: calls }, (_, index) => ({
       tool: `pay${number}${index === 0 ? "" : String.fromCharCode(0x61 + index)}`,
-      args: { amount: number, to: { name: "ann" } },
+      args: { amount: number, to: { name: "ann" }, ...(number >= 4 && { shares: [0.25, 0.75] }) },
     })),
   };
 }
