@@ -11,13 +11,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import page
-from benchmarks.measure import by_name
+from benchmarks.measure import Figures, Trial, by_name
 from benchmarks.rows import FURTHER_ROWS, ROWS
 
 NAMES = [*(row.name for row in (*ROWS, *FURTHER_ROWS)), "load"]
 
 
-def main():
+def main() -> int:
     args = _arguments()
     ratios, faults = [], []
     print(page.hardware(), flush=True)
@@ -48,7 +48,7 @@ def main():
     return 1 if faults else 0
 
 
-def _arguments():
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the nine ratios")
     parser.add_argument("--page", action="store_true", help="rewrite docs/benchmarks.md's figures")
@@ -59,7 +59,7 @@ def _arguments():
     return args
 
 
-def _in_a_fresh_process(module, name):
+def _in_a_fresh_process(module: str, name: str) -> Figures | Trial:
     """So that no row runs on the heap, or with the imports, of another."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(by_name, module, name).result()

@@ -3,6 +3,7 @@
 import asyncio
 import resource
 import sys
+from collections.abc import Callable, Coroutine, Mapping
 
 from benchmarks.measure import Figures, cpu, medians
 from harness_impl.dispatch import Call, Dispatcher, Ok, Tool, TransientError
@@ -15,11 +16,11 @@ SCHEMA = {
 ARGUMENTS = {"order": "A-17", "cents": 1250}
 
 
-async def refund(arguments):
+async def refund(arguments: Mapping[str, object]) -> str:
     return "refunded"
 
 
-def dispatch(calls=3000, repeats=11):
+def dispatch(calls: int = 3000, repeats: int = 11) -> Figures:
     import jsonschema
     import stamina
 
@@ -27,20 +28,20 @@ def dispatch(calls=3000, repeats=11):
     validator = jsonschema.Draft202012Validator(SCHEMA)
 
     @stamina.retry(on=TransientError, attempts=3)
-    async def attempt(arguments):
+    async def attempt(arguments: Mapping[str, object]) -> str:
         async with asyncio.timeout(30):
             return await refund(arguments)
 
-    async def ours():
+    async def ours() -> None:
         for _ in range(calls):
             assert (await dispatcher.dispatch("refund", ARGUMENTS)).result == "refunded"
 
-    async def baseline():
+    async def baseline() -> None:
         for _ in range(calls):
             validator.validate(ARGUMENTS)
             assert await attempt(ARGUMENTS) == "refunded"
 
-    def each_call(side):
+    def each_call(side: Callable[[], Coroutine[object, None, None]]) -> Callable[[int], float]:
         return lambda _: cpu(asyncio.run, side()) / calls
 
     return Figures(*medians(repeats, each_call(ours), each_call(baseline)))
@@ -51,15 +52,15 @@ class _Stepped(asyncio.SelectorEventLoop):
 
     now = 0.0
 
-    def time(self):
+    def time(self) -> float:
         return self.now
 
 
-def key_memory(few=100_000, many=1_000_000, batch=50):
+def key_memory(few: int = 100_000, many: int = 1_000_000, batch: int = 50) -> Figures:
     """At 1,000 calls a second, with keys that live for 10 s."""
     dispatcher = Dispatcher([Tool("refund", refund, SCHEMA)], key_lifetime=10)
 
-    async def peak_after(start, stop):
+    async def peak_after(start: int, stop: int) -> int:
         for first in range(start, stop, batch):
             asyncio.get_running_loop().now = first / 1000
             keys = (f"refund/{number}" for number in range(first, first + batch))

@@ -8,9 +8,12 @@ import selectors
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from benchmarks.dispatch import SCHEMA
 from benchmarks.measure import Trial
+from harness_spec import Json
 from harness_spec.dispatch import TransientError
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch import _trace as trace
@@ -19,6 +22,8 @@ from harness_spec.dispatch._judge_limits import LONG_REST
 from harness_spec.dispatch._trace import Ending, Manner, ToolSpec
 from harnesscheck import dispatch as port
 from harnesscheck._reference import dispatch as reference
+
+_Option = TypeVar("_Option")
 
 SETUP = trace.Setup(
     tools=(
@@ -44,7 +49,7 @@ _ERRORS = {
 }
 
 
-def load(calls=100_000, adapter=reference.adapter):
+def load(calls: int = 100_000, adapter: port.Adapter = reference.adapter) -> Trial:
     world, threads = _World(), set(threading.enumerate())
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(world)) as runner:
         tasks_left = runner.run(world.run(adapter, calls))
@@ -64,7 +69,7 @@ def load(calls=100_000, adapter=reference.adapter):
 class _World(selectors.DefaultSelector):
     """Callers and handlers. It is the loop's selector too, and so sees when the loop is idle."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.facts = []
         self._rng, self._attempts = random.Random(0), itertools.count(1)
@@ -72,14 +77,14 @@ class _World(selectors.DefaultSelector):
         self._requests, self._waiting = [], {}
         self._idle, self._counting_slots = asyncio.Event(), False
 
-    def now(self):
+    def now(self) -> int:
         return int((time.monotonic() - self._origin) * 1000)
 
-    def record(self, kind, *fields):
+    def record(self, kind: Callable[..., trace.Fact], *fields: object) -> None:
         with self._lock:  # blocking handlers record too, and time must not run backwards
             self.facts.append(kind(self.now(), *fields))
 
-    def select(self, timeout=None):
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if timeout != 0:
             self.record(trace.Idle)
             if not self._idle.is_set():
@@ -87,7 +92,7 @@ class _World(selectors.DefaultSelector):
                 timeout = 0
         return super().select(timeout)
 
-    async def run(self, adapter, calls):
+    async def run(self, adapter: port.Adapter, calls: int) -> set[asyncio.Task[object]]:
         """The tasks that are left at the end."""
         tools, lifetime = tuple(map(self._tool, SETUP.tools)), SETUP.key_lifetime_ms / 1000
         settings = (SETUP.max_attempts, _TIMEOUT, SETUP.concurrency, lifetime, None, None)
@@ -110,16 +115,16 @@ class _World(selectors.DefaultSelector):
         await self._rest(0.1)
         return asyncio.all_tasks() - {asyncio.current_task()}
 
-    async def _until_idle(self):
+    async def _until_idle(self) -> None:
         self._idle.clear()
         await self._idle.wait()
 
-    async def _rest(self, seconds):
+    async def _rest(self, seconds: float) -> None:
         if self._waiting:
             await asyncio.wait(self._waiting.values(), timeout=30)
         await asyncio.sleep(seconds)
 
-    def _request(self, number):
+    def _request(self, number: int) -> tuple[str, Mapping[str, Json], str | None, bool]:
         """A handler sees only arguments, so every new call has an amount of its own."""
         rng, arguments = self._rng, {"order": "A-17", "cents": number}
         if self._requests and rng.random() < 0.2:
@@ -134,19 +139,21 @@ class _World(selectors.DefaultSelector):
         self._requests.append((tool, arguments, f"key/{number}"))
         return *self._requests[-1], True
 
-    def _submit(self, tool, arguments, key, valid):
+    def _submit(
+        self, tool: str, arguments: Mapping[str, Json], key: str | None, valid: bool
+    ) -> None:
         number = len(self.facts)
         self.record(trace.Submitted, number, tool, arguments, key, valid)
         call = self._call(number, port.Call(tool, dict(arguments), key))
         self._waiting[number] = asyncio.create_task(call, name=tool)
 
-    def _cancel(self, number):
+    def _cancel(self, number: int) -> None:
         # A thread starts when the system lets it, so its start could not be ordered with a cancel.
         if self._waiting[number].get_name() != "blocking":
             self.record(trace.Cancelled, number)
             self._waiting.pop(number).cancel()
 
-    async def _call(self, number, call):
+    async def _call(self, number: int, call: port.Call) -> None:
         try:
             match await self._dispatch(call):
                 case port.Ok(result, attempts):
@@ -158,8 +165,8 @@ class _World(selectors.DefaultSelector):
         if self._waiting.pop(number, None) is not None:
             self.record(*fact)
 
-    def _tool(self, spec):
-        async def handler(arguments):
+    def _tool(self, spec: ToolSpec) -> port.Tool:
+        async def handler(arguments: Mapping[str, Json]) -> dict[str, int]:
             attempt, seconds = self._enter(spec, arguments)
             until, interrupted = time.monotonic() + seconds, False
             while True:
@@ -175,7 +182,7 @@ class _World(selectors.DefaultSelector):
                         self.record(trace.Exited, attempt, Ending.CANCELLED)
                         raise
 
-        def blocking_handler(arguments):
+        def blocking_handler(arguments: Mapping[str, Json]) -> dict[str, int]:
             attempt, seconds = self._enter(spec, arguments)
             time.sleep(seconds)
             return self._leave(attempt)
@@ -185,13 +192,13 @@ class _World(selectors.DefaultSelector):
             spec.name, SCHEMA, spec.idempotent, _TIMEOUT, handler, blocks, blocking_handler
         )
 
-    def _enter(self, spec, arguments):
+    def _enter(self, spec: ToolSpec, arguments: Mapping[str, Json]) -> tuple[int, float]:
         attempt = next(self._attempts)
         self.record(trace.Started, attempt, spec.name, dict(arguments))
         slow = self._counting_slots or self._rng.random() < 0.04
         return attempt, _OVERRUN if slow else self._rng.random() / 50
 
-    def _leave(self, attempt):
+    def _leave(self, attempt: int) -> dict[str, int]:
         ending = _pick(self._rng, _ENDINGS)
         self.record(trace.Exited, attempt, ending)
         if ending is not Ending.RETURNS:
@@ -199,18 +206,18 @@ class _World(selectors.DefaultSelector):
         return {"attempt": attempt}
 
 
-def _pick(rng, weights):
+def _pick(rng: random.Random, weights: Mapping[_Option, int]) -> _Option:
     return rng.choices(list(weights), weights.values())[0]
 
 
-def _longest_pause(facts):
+def _longest_pause(facts: Sequence[trace.Fact]) -> int:
     """While calls were coming in. The rest before the closing burst is meant."""
     starts = [index for index, fact in enumerate(facts) if isinstance(fact, trace.Submitted)]
     busy = facts[: starts[-SETUP.concurrency - 1]]
     return max(after.at - before.at for before, after in itertools.pairwise(busy))
 
 
-def _mix(facts):
+def _mix(facts: Sequence[trace.Fact]) -> str:
     ends, keys = Counter(), Counter()
     for fact in facts:
         if isinstance(fact, trace.Answered):

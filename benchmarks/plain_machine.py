@@ -7,6 +7,7 @@ as it starts. It takes from the suite only the port's values, so that it can tes
 
 import asyncio
 from collections import Counter
+from collections.abc import Awaitable, Mapping
 
 import hypothesis
 from hypothesis import strategies as st
@@ -20,7 +21,7 @@ from hypothesis.stateful import (
 )
 
 from harness_spec.dispatch import TransientError
-from harnesscheck.dispatch import Call, Setup, Tool
+from harnesscheck.dispatch import Adapter, Call, Dispatch, Envelope, Setup, Tool
 
 SCHEMA = {"type": "object", "properties": {"amount": {"type": "integer"}}, "required": ["amount"]}
 TIMEOUT, ATTEMPTS = 1.0, 2
@@ -31,25 +32,25 @@ class SecondRun(AssertionError):
 
 
 class VirtualTime(asyncio.BaseEventLoop):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self._selector, self._now, self._until = self, 0.0, 0.0
 
-    def run_for(self, seconds):
+    def run_for(self, seconds: float) -> None:
         self._until = self._now + seconds
         self.run_forever()
 
-    def select(self, timeout):
+    def select(self, timeout: float | None) -> None:
         if timeout is None or self._now + timeout > self._until:
             self._now = self._until
             self.stop()
         else:
             self._now += timeout
 
-    def time(self):
+    def time(self) -> float:
         return self._now
 
-    def _process_events(self, events):
+    def _process_events(self, events: None) -> None:
         pass
 
 
@@ -57,7 +58,7 @@ class Machine(RuleBasedStateMachine):
     adapter = None
     steps = 0
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.loop = VirtualTime()
         self.calls = []  # the task of each
@@ -67,15 +68,15 @@ class Machine(RuleBasedStateMachine):
         self.twice = False
 
     @initialize(slots=st.integers(1, 2))
-    def build(self, slots):
-        async def make():
+    def build(self, slots: int) -> None:
+        async def make() -> Dispatch | Awaitable[Dispatch]:
             tools = (self.tool("charge", False), self.tool("read", True))
             return type(self).adapter(Setup(tools, ATTEMPTS, TIMEOUT, slots, 3600, None, None))
 
         self.slots, self.dispatch = slots, self.loop.run_until_complete(make())
 
-    def tool(self, name, idempotent):
-        async def handler(arguments):
+    def tool(self, name: str, idempotent: bool) -> Tool:
+        async def handler(arguments: Mapping[str, int]) -> str:
             amount, ending = arguments["amount"], self.loop.create_future()
             self.entries[amount] += 1
             if not idempotent:
@@ -92,15 +93,15 @@ class Machine(RuleBasedStateMachine):
 
         return Tool(name, SCHEMA, idempotent, TIMEOUT, handler, False, handler)
 
-    def settle(self, seconds=0.0):
+    def settle(self, seconds: float = 0.0) -> None:
         type(self).steps += 1
         self.loop.run_for(seconds)
 
-    def waiting(self):
+    def waiting(self) -> list[asyncio.Task[Envelope]]:
         return [call for call in self.calls if not call.done()]
 
     @rule(tool=st.sampled_from(["charge", "read"]), key=st.sampled_from([None, "a", "b"]))
-    def submit(self, tool, key):
+    def submit(self, tool: str, key: str | None) -> None:
         amount = -1 - len(self.calls) if key is None else ord(key) * 2 + (tool == "read")
         call = Call(tool, {"amount": amount}, key and f"{tool}/{key}")
         self.calls.append(self.loop.create_task(self.dispatch(call)))
@@ -108,40 +109,40 @@ class Machine(RuleBasedStateMachine):
 
     @precondition(lambda self: self.running)
     @rule(which=st.integers(0, 1), error=st.sampled_from([None, TransientError, RuntimeError]))
-    def finish(self, which, error):
+    def finish(self, which: int, error: type[Exception] | None) -> None:
         ending = self.running[which % len(self.running)]
         ending.set_result("done") if error is None else ending.set_exception(error())
         self.settle()
 
     @precondition(waiting)
     @rule(which=st.integers(0, 1))
-    def cancel(self, which):
+    def cancel(self, which: int) -> None:
         waiting = self.waiting()
         waiting[which % len(waiting)].cancel()
         self.settle()
 
     @rule(seconds=st.sampled_from([0.2, 1.1]))
-    def advance(self, seconds):
+    def advance(self, seconds: float) -> None:
         self.settle(seconds)
 
     @invariant()
-    def a_key_charges_once(self):
+    def a_key_charges_once(self) -> None:
         if self.twice:
             raise SecondRun
 
     @invariant()
-    def limits_hold(self):
+    def limits_hold(self) -> None:
         assert len(self.running) <= self.slots
         assert all(count <= ATTEMPTS for amount, count in self.entries.items() if amount < 0)
 
-    def teardown(self):
+    def teardown(self) -> None:
         self.loop.run_for(600)
         hung = self.waiting()
         self.loop.close()
         assert not hung
 
 
-def search(adapter, seed, examples):
+def search(adapter: Adapter, seed: int, examples: int) -> int:
     """The steps taken. If it finds the race, it shrinks it and raises SecondRun."""
     machine = type("Machine", (Machine,), {"adapter": staticmethod(adapter)})
     phases = [hypothesis.Phase.generate, hypothesis.Phase.shrink]  # `explain` would only slow it

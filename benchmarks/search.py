@@ -4,8 +4,10 @@ import time
 from dataclasses import dataclass
 
 from benchmarks.measure import Figures, medians
+from harnesscheck._part import Effort
 from harnesscheck._pool import Pool
 from harnesscheck._report import Verdict
+from harnesscheck._run import Bench
 from harnesscheck._verify import Inquiry, Settings, verify
 from harnesscheck._worker import Source
 from stateful_tests.dispatch.mutants import ReservesTheKeyAfterQueueing
@@ -13,11 +15,11 @@ from stateful_tests.dispatch.mutants import ReservesTheKeyAfterQueueing
 RACY = ReservesTheKeyAfterQueueing.target()
 
 
-def search(effort="normal", examples=200, repeats=3):
+def search(effort: Effort = "normal", examples: int = 200, repeats: int = 3) -> Figures:
     from benchmarks import plain_machine  # here, or the worker would import Hypothesis with us
     from harnesscheck._reference.dispatch import adapter
 
-    def ours(seed):
+    def ours(seed: int) -> float:
         with Pool(Source("reference")) as pool:
             start = _cpu_of_both(pool)
             settings = Settings(parts=("dispatch",), effort=effort, seed=seed)
@@ -25,7 +27,7 @@ def search(effort="normal", examples=200, repeats=3):
             assert all(rule.verdict is not Verdict.VIOLATED for rule in report.rules)
             return (_cpu_of_both(pool) - start) / report.steps
 
-    def baseline(seed):
+    def baseline(seed: int) -> float:
         start = time.process_time()
         steps = plain_machine.search(adapter, seed, examples)
         return (time.process_time() - start) / steps
@@ -33,10 +35,10 @@ def search(effort="normal", examples=200, repeats=3):
     return Figures(*medians(repeats, ours, baseline))
 
 
-def first_bug(seeds=10):
+def first_bug(seeds: int = 10) -> Figures:
     from benchmarks import plain_machine
 
-    def ours(seed):
+    def ours(seed: int) -> float:
         with Pool(Source(f"{__name__}:RACY")) as pool:
             start = _cpu_of_both(pool)
             inquiry = Inquiry(pool, "dispatch", Settings(seed=seed, fixed_cases=False))
@@ -47,7 +49,7 @@ def first_bug(seeds=10):
                     return _cpu_of_both(pool) - start
         raise AssertionError(f"the search missed the race with seed {seed}")
 
-    def baseline(seed):
+    def baseline(seed: int) -> float:
         start = time.process_time()
         try:
             plain_machine.search(RACY.dispatch, seed, examples=2000)
@@ -62,11 +64,11 @@ def first_bug(seeds=10):
 class _ReadClock:
     part: str = "dispatch"
 
-    def __call__(self, bench):
+    def __call__(self, bench: Bench) -> float:
         return time.process_time()
 
 
-def _cpu_of_both(pool):
+def _cpu_of_both(pool: Pool) -> float:
     """Of the pool's one worker, and of this process, which watches it."""
     (worker,) = pool.run([_ReadClock()])
     return worker + time.process_time()

@@ -7,28 +7,32 @@ import asyncio
 import gc
 import json
 import os
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import partial
+from typing import Any, NoReturn, Self, TypeAlias
 
 from benchmarks.dispatch import SCHEMA
 from benchmarks.measure import Figures, cpu, medians
 
 os.environ.update(PYDANTIC_AI_NO_BANNER="1", PYDANTIC_AI_NO_VERSION_CHECK="1")
 
+Session: TypeAlias = Callable[[], Coroutine[object, None, object]]
+
 
 class Script:
     """The model's replies, as a provider sends them: each call an id, and arguments as text."""
 
-    def start(self, turns, calls):
+    def start(self, turns: int, calls: int) -> None:
         self.ran, self.owed = 0, turns * calls
         self._replies = (
             [(f"call_{turn}_{n}", f'{{"order": "A-{n}", "cents": 1250}}') for n in range(calls)]
             for turn in range(turns)
         )
 
-    def reply(self):
+    def reply(self) -> list[tuple[str, str]]:
         return next(self._replies, [])
 
-    def tool(self):
+    def tool(self) -> Callable[[str, int], Awaitable[str]]:
         async def refund(order: str, cents: int) -> str:
             """Refund an order."""
             self.ran += 1
@@ -37,16 +41,16 @@ class Script:
         return refund
 
 
-def reference(script):
-    from harness_impl import Call, Harness, Plan, Policy, Step, Tool
+def reference(script: Script) -> Session:
+    from harness_impl import Call, Harness, Plan, PlanRequest, Policy, Step, Tool
     from harness_impl.gate import Budget, Recency, Regex, Whitelist
 
     refund = script.tool()
 
-    async def handler(arguments):
+    async def handler(arguments: Mapping[str, Any]) -> str:
         return await refund(**arguments)
 
-    async def planner(request):
+    async def planner(request: PlanRequest) -> list[Step] | Plan:
         calls = [Call("refund", json.loads(text), ref=ref) for ref, text in script.reply()]
         return [Step(calls)] if calls else Plan(answer="done")
 
@@ -55,12 +59,12 @@ def reference(script):
     return lambda: Harness(planner, tools, policy).run("Refund the orders.")
 
 
-def pydantic_ai(script):
+def pydantic_ai(script: Script) -> Session:
     from pydantic_ai import Agent
-    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-    from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import AgentInfo, FunctionModel
 
-    async def respond(messages, info):
+    async def respond(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         calls = [ToolCallPart("refund", text, ref) for ref, text in script.reply()]
         return ModelResponse(calls or [TextPart("done")])
 
@@ -68,7 +72,7 @@ def pydantic_ai(script):
     return partial(agent.run, "Refund the orders.", infer_name=False)
 
 
-def openai_agents(script):
+def openai_agents(script: Script) -> Session:
     from agents import Agent, Model, ModelResponse, RunConfig, Runner, Usage, function_tool
     from openai.types import responses
 
@@ -82,11 +86,11 @@ def openai_agents(script):
     call = partial(responses.ResponseFunctionToolCall, type="function_call", name="refund")
 
     class Scripted(Model):
-        async def get_response(self, *given, **options):
+        async def get_response(self, *given: object, **options: object) -> ModelResponse:
             calls = [call(call_id=ref, arguments=text) for ref, text in script.reply()]
             return ModelResponse(calls or [done], Usage(requests=1), response_id=None)
 
-        def stream_response(self, *given, **options):
+        def stream_response(self, *given: object, **options: object) -> NoReturn:
             raise NotImplementedError
 
     agent = Agent("refunds", model=Scripted(), tools=[function_tool(script.tool())])
@@ -94,7 +98,7 @@ def openai_agents(script):
     return partial(Runner.run, agent, "Refund the orders.", max_turns=50, run_config=config)
 
 
-def langchain(script):
+def langchain(script: Script) -> Session:
     from langchain.agents import create_agent
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
@@ -104,21 +108,21 @@ def langchain(script):
     class Scripted(BaseChatModel):
         _llm_type = "scripted"
 
-        def bind_tools(self, tools, **options):
+        def bind_tools(self, tools: object, **options: object) -> Self:
             return self
 
-        def _generate(self, *given, **options):
+        def _generate(self, *given: object, **options: object) -> ChatResult:
             reply = script.reply()
             calls = [{"name": "refund", "args": json.loads(text), "id": ref} for ref, text in reply]
             message = AIMessage("" if calls else "done", tool_calls=calls)
             return ChatResult(generations=[ChatGeneration(message=message)])
 
-        async def _agenerate(self, *given, **options):
+        async def _agenerate(self, *given: object, **options: object) -> ChatResult:
             return self._generate()
 
     agent = create_agent(Scripted(), [script.tool()])
 
-    async def run():
+    async def run() -> None:
         with tracing_context(enabled=False):
             await agent.ainvoke({"messages": [("user", "Refund the orders.")]})
 
@@ -128,30 +132,30 @@ def langchain(script):
 PEERS = {"Pydantic AI": pydantic_ai, "OpenAI Agents": openai_agents, "LangChain": langchain}
 
 
-def harness(repeats=21):
+def harness(repeats: int = 21) -> Figures:
     """Further calls in one batch, where they cost the peers least."""
     return _further_call((1, 10), (1, 110), repeats)
 
 
-def harness_turn(repeats=7):
+def harness_turn(repeats: int = 7) -> Figures:
     """Further calls that each take a model request of their own."""
     return _further_call((2, 1), (22, 1), repeats)
 
 
-def _further_call(short, long, repeats):
+def _further_call(short: tuple[int, int], long: tuple[int, int], repeats: int) -> Figures:
     """What a long session costs over a short one, for each call. Each is (turns, calls a turn)."""
     further = long[0] * long[1] - short[0] * short[1]
 
-    def side(build):
+    def side(build: Callable[[Script], Session]) -> Callable[[int], float]:
         script = Script()
         run = build(script)
 
-        def session(size):
+        def session(size: tuple[int, int]) -> None:
             script.start(*size)
             runner.run(run())
             assert script.ran == script.owed, f"{build.__name__} ran {script.ran} calls"
 
-        def figure(_):
+        def figure(_: int) -> float:
             session(short)  # to warm the caches, which would otherwise count for one of the two
             return (cpu(session, long) - cpu(session, short)) / further
 

@@ -6,6 +6,7 @@ harnesscheck audit session.jsonl
 
 import argparse
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness_impl import (
@@ -14,6 +15,7 @@ from harness_impl import (
     Limits,
     LogError,
     Plan,
+    PlanRequest,
     Policy,
     PullRequest,
     Step,
@@ -30,21 +32,21 @@ REFUND = {
 }
 
 
-async def read_file(arguments):
+async def read_file(arguments: Mapping[str, object]) -> dict[str, str | int]:
     return {"order": "A-17", "cents": 1250, "status": "damaged in transit"}
 
 
-async def refund(arguments):
+async def refund(arguments: Mapping[str, object]) -> str:
     if current_attempt().number == 1:
         raise TransientError("the bank is busy")  # nothing was committed, so a retry is safe
     return f"refunded {arguments['cents']} cents for {arguments['order']}"
 
 
-async def send_email(arguments):
+async def send_email(arguments: Mapping[str, object]) -> str:
     return f"sent to {arguments['to']}"
 
 
-async def planner(request):
+async def planner(request: PlanRequest) -> list[Step] | Plan:
     """Stands in for a model. It is told what became of each call, and plans the next ones."""
     for outcome in request.history[-1].outcomes if request.history else ():
         print(f"  {outcome.call.tool}: {outcome.message or outcome.value}")
@@ -71,7 +73,7 @@ POLICY = Policy(
 )
 
 
-async def main(log):
+async def main(log: Path) -> None:
     harness = Harness(planner, TOOLS, POLICY, log=log)
     stop = await harness.run("Refund order A-17 and tell the customer.")
     while isinstance(stop, PullRequest):

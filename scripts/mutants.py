@@ -8,29 +8,35 @@ counterexample, except for the first --in-full seeds, which run on to see all th
 import argparse
 import sys
 from collections import Counter
+from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness_spec import PARTS
 from harnesscheck import _clock
 from harnesscheck._pool import Here
-from harnesscheck._subject import InProcess
+from harnesscheck._subject import InProcess, Subject
+from harnesscheck._tally import Lost
 from harnesscheck._verify import Inquiry, Settings
+from harnesscheck._worker import Job
 from stateful_tests.suite import mutants_of, violated
+
+_Result = TypeVar("_Result")
 
 
 class Remembering(Here):
     """Enumeration does not depend on the seed, so each of its units is run once for all seeds."""
 
-    def __init__(self, subject):
+    def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         vars(self)["results"] = {}
 
-    def run(self, jobs):
+    def run(self, jobs: Sequence[Job[_Result]]) -> Generator[_Result | Lost, None, None]:
         for job in jobs:
             if repr(job) not in self.results:
                 (self.results[repr(job)],) = super().run([job])

@@ -6,6 +6,8 @@ A confirmation returns what it saw. The script exits 1 unless each sees what the
 import asyncio
 import os
 import sys
+from collections.abc import Callable, Coroutine
+from typing import NoReturn, TypeAlias
 
 os.environ.update(
     LANGSMITH_TRACING="false",
@@ -14,18 +16,20 @@ os.environ.update(
     PYDANTIC_AI_NO_VERSION_CHECK="1",
 )
 
+Confirmation: TypeAlias = Callable[[], Coroutine[object, None, str]]
+
 _confirmations = []
 
 
-def confirms(expected):
-    def register(function):
+def confirms(expected: str) -> Callable[[Confirmation], Confirmation]:
+    def register(function: Confirmation) -> Confirmation:
         _confirmations.append((function, expected))
         return function
 
     return register
 
 
-def main():
+def main() -> NoReturn:
     failed = False
     for function, expected in _confirmations:
         seen = asyncio.run(function())

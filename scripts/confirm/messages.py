@@ -1,10 +1,12 @@
 """A scripted chat model and a payment tool, for LangChain and LangGraph."""
 
 import asyncio
+from typing import Any, Self
 
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import tool
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.outputs import ChatResult
+from langchain_core.tools import BaseTool, tool
 
 THREAD = {"configurable": {"thread_id": "1"}}
 PROMPT = {"messages": [("user", "Pay the invoice.")]}
@@ -14,14 +16,14 @@ CUT_OFF = {"name": "pay", "args": '{"amount":', "id": "a", "error": None}
 class Model(GenericFakeChatModel):
     seen: list = []  # noqa: RUF012  (a pydantic field)
 
-    def bind_tools(self, tools, **options):
+    def bind_tools(self, tools: object, **options: object) -> Self:
         return self
 
-    def _generate(self, messages, *more, **options):
+    def _generate(self, messages: list[BaseMessage], *more: Any, **options: Any) -> ChatResult:
         self.seen.append(messages)
         return super()._generate(messages, *more, **options)
 
-    def unanswered(self):
+    def unanswered(self) -> list[str]:
         """The ids of the calls that have no result in the last request."""
         history = self.seen[-1]
         answered = {m.tool_call_id for m in history if isinstance(m, ToolMessage)}
@@ -29,17 +31,17 @@ class Model(GenericFakeChatModel):
         return [id for id in calls if id not in answered]
 
 
-def model(*replies):
+def model(*replies: AIMessage) -> Model:
     return Model(messages=iter([*replies, *(AIMessage("Done.") for _ in range(3))]))
 
 
-def calls(*names, ids="abc"):
+def calls(*names: str, ids: str = "abc") -> AIMessage:
     return AIMessage(
         "", tool_calls=[{"name": n, "args": {}, "id": i} for n, i in zip(names, ids, strict=False)]
     )
 
 
-def payment(then_raises=None, takes=0.0):
+def payment(then_raises: Exception | None = None, takes: float = 0.0) -> tuple[BaseTool, list[str]]:
     """A tool that charges at once, and the list of its charges."""
     charges = []
 

@@ -1,44 +1,54 @@
 """Confirms the scoreboard's LangChain findings."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import NoReturn
 
 from common import confirms, main
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
+    AgentMiddleware,
     HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
     ToolCallLimitMiddleware,
     ToolRetryMiddleware,
     wrap_tool_call,
 )
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
-from messages import CUT_OFF, PROMPT, THREAD, calls, model, payment
+from messages import CUT_OFF, PROMPT, THREAD, Model, calls, model, payment
 
 
-def agent(llm, pay, *middleware, saver=None):
+def agent(
+    llm: Model, pay: BaseTool, *middleware: AgentMiddleware, saver: InMemorySaver | None = None
+) -> CompiledStateGraph:
     return create_agent(llm, [pay], middleware=middleware, checkpointer=saver or InMemorySaver())
 
 
-async def charges_with_stock_retry(error):
+async def charges_with_stock_retry(error: Exception) -> str:
     pay, charges = payment(then_raises=error)
     await agent(model(calls("pay")), pay, ToolRetryMiddleware()).ainvoke(PROMPT, THREAD)
     return f"{len(charges)} charges"
 
 
 @confirms("3 charges")
-async def retry_repeats_a_timeout():
+async def retry_repeats_a_timeout() -> str:
     return await charges_with_stock_retry(TimeoutError())
 
 
 @confirms("3 charges")
-async def retry_repeats_a_crash():
+async def retry_repeats_a_crash() -> str:
     return await charges_with_stock_retry(KeyError("status"))
 
 
-async def charges_across_approvals(limit):
+async def charges_across_approvals(
+    limit: ToolCallLimitMiddleware | ModelCallLimitMiddleware,
+) -> int:
     pay, charges = payment()
     llm = model(*(calls("pay", ids=id) for id in "abcde"))
     graph = agent(llm, pay, HumanInTheLoopMiddleware({"pay": True}), limit)
@@ -49,7 +59,7 @@ async def charges_across_approvals(limit):
 
 
 @confirms("charges under a limit of 2: [5, 5] with run_limit, [2, 2] with thread_limit")
-async def run_limit_restarts_at_each_approval():
+async def run_limit_restarts_at_each_approval() -> str:
     kinds = (ToolCallLimitMiddleware, ModelCallLimitMiddleware)
     per_run = [await charges_across_approvals(kind(run_limit=2)) for kind in kinds]
     per_thread = [await charges_across_approvals(kind(thread_limit=2)) for kind in kinds]
@@ -57,7 +67,7 @@ async def run_limit_restarts_at_each_approval():
 
 
 @confirms("results for one call, with the middleware in either order: [2, 2]")
-async def a_rejected_call_over_the_limit_is_answered_twice():
+async def a_rejected_call_over_the_limit_is_answered_twice() -> str:
     counts = []
     for order in (1, -1):
         both = [HumanInTheLoopMiddleware({"pay": True}), ToolCallLimitMiddleware(thread_limit=1)]
@@ -71,7 +81,7 @@ async def a_rejected_call_over_the_limit_is_answered_twice():
 
 
 @confirms("unanswered: ['a']")
-async def a_failed_run_leaves_calls_unanswered():
+async def a_failed_run_leaves_calls_unanswered() -> str:
     llm = model(calls("pay"))
     graph = agent(llm, payment(then_raises=KeyError("status"))[0])
     with suppress(KeyError):
@@ -81,9 +91,12 @@ async def a_failed_run_leaves_calls_unanswered():
 
 
 @confirms("2 charges")
-async def a_resume_repeats_a_call_whose_hook_raised():
+async def a_resume_repeats_a_call_whose_hook_raised() -> str:
     @wrap_tool_call
-    async def audit(request, handler):
+    async def audit(
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command]],
+    ) -> NoReturn:
         await handler(request)
         raise RuntimeError("the audit log is full")
 
@@ -96,21 +109,21 @@ async def a_resume_repeats_a_call_whose_hook_raised():
 
 
 @confirms("2 charges")
-async def a_repeated_id_runs_twice():
+async def a_repeated_id_runs_twice() -> str:
     pay, charges = payment()
     await agent(model(calls("pay", "pay", ids="aa")), pay).ainvoke(PROMPT, THREAD)
     return f"{len(charges)} charges"
 
 
 @confirms("1 model request")
-async def unparseable_arguments_end_the_run():
+async def unparseable_arguments_end_the_run() -> str:
     llm = model(AIMessage("", invalid_tool_calls=[CUT_OFF]))
     await agent(llm, payment()[0]).ainvoke(PROMPT, THREAD)
     return f"{len(llm.seen)} model request"
 
 
 @confirms("2 charges")
-async def a_restart_repeats_a_running_call():
+async def a_restart_repeats_a_running_call() -> str:
     saver, (stuck, before), (pay, after) = InMemorySaver(), payment(takes=60), payment()
     old = agent(model(calls("pay")), stuck, saver=saver)
     dead = asyncio.create_task(old.ainvoke(PROMPT, THREAD, durability="sync"))

@@ -2,20 +2,24 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from common import confirms, main
 from langchain_core.messages import AIMessage
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import NodeTimeoutError
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, RetryPolicy, interrupt
-from messages import CUT_OFF, PROMPT, THREAD, calls, model, payment
+from messages import CUT_OFF, PROMPT, THREAD, Model, calls, model, payment
 
 
-def agent(llm, *tools, saver=None, **node_options):
-    async def ask(state):
+def agent(
+    llm: Model, *tools: BaseTool, saver: InMemorySaver | None = None, **node_options: Any
+) -> CompiledStateGraph:
+    async def ask(state: MessagesState) -> MessagesState:
         return {"messages": [await llm.ainvoke(state["messages"])]}
 
     graph = StateGraph(MessagesState).add_node("model", ask)
@@ -25,7 +29,7 @@ def agent(llm, *tools, saver=None, **node_options):
     return graph.compile(checkpointer=saver or InMemorySaver())
 
 
-def flaky_read(failures):
+def flaky_read(failures: int) -> BaseTool:
     errors = [ConnectionError()] * failures
 
     @tool
@@ -47,7 +51,7 @@ async def refund() -> str:
 
 
 @confirms("3 charges, then 'Done.'")
-async def retry_repeats_the_whole_batch():
+async def retry_repeats_the_whole_batch() -> str:
     pay, charges = payment()
     graph = agent(model(calls("pay", "read")), pay, flaky_read(2), retry_policy=RetryPolicy())
     output = await graph.ainvoke(PROMPT, THREAD)
@@ -55,7 +59,7 @@ async def retry_repeats_the_whole_batch():
 
 
 @confirms("['started', 'started'] at once")
-async def retry_repeats_a_call_that_still_runs():
+async def retry_repeats_a_call_that_still_runs() -> str:
     pay, charges = payment(takes=5)
     graph = agent(model(calls("pay", "read")), pay, flaky_read(1), retry_policy=RetryPolicy())
     run = asyncio.create_task(graph.ainvoke(PROMPT, THREAD))
@@ -65,7 +69,7 @@ async def retry_repeats_a_call_that_still_runs():
 
 
 @confirms("3 charges")
-async def retry_repeats_a_node_timeout():
+async def retry_repeats_a_node_timeout() -> str:
     pay, charges = payment(takes=60)
     graph = agent(model(calls("pay")), pay, retry_policy=RetryPolicy(), timeout=0.5)
     with suppress(NodeTimeoutError):
@@ -74,7 +78,7 @@ async def retry_repeats_a_node_timeout():
 
 
 @confirms("charges when the payment had succeeded, was running, had timed out: [2, 2, 2]")
-async def an_approval_repeats_the_whole_batch():
+async def an_approval_repeats_the_whole_batch() -> str:
     counts = []
     for pay, charges in (payment(), payment(takes=0.5), payment(TimeoutError(), takes=0.5)):
         graph = agent(model(calls("pay", "refund")), pay, refund)
@@ -87,7 +91,7 @@ async def an_approval_repeats_the_whole_batch():
 
 
 @confirms("2 charges")
-async def a_resume_repeats_the_whole_batch():
+async def a_resume_repeats_the_whole_batch() -> str:
     pay, charges = payment()
     graph = agent(model(calls("pay", "read")), pay, flaky_read(1))
     with suppress(ConnectionError):
@@ -97,7 +101,7 @@ async def a_resume_repeats_the_whole_batch():
 
 
 @confirms("['started'] when the cancel returned, ['finished'] later")
-async def a_failing_call_leaves_its_siblings_running():
+async def a_failing_call_leaves_its_siblings_running() -> str:
     pay, charges = payment(takes=1.0)
     slow_retry = RetryPolicy(initial_interval=60)
     graph = agent(model(calls("pay", "read")), pay, flaky_read(1), retry_policy=slow_retry)
@@ -113,7 +117,7 @@ async def a_failing_call_leaves_its_siblings_running():
 
 
 @confirms("unanswered: ['a']")
-async def a_failed_run_leaves_calls_unanswered():
+async def a_failed_run_leaves_calls_unanswered() -> str:
     llm = model(calls("pay"))
     graph = agent(llm, payment(then_raises=KeyError("status"))[0])
     with suppress(KeyError):
@@ -123,21 +127,21 @@ async def a_failed_run_leaves_calls_unanswered():
 
 
 @confirms("2 charges")
-async def a_repeated_id_runs_twice():
+async def a_repeated_id_runs_twice() -> str:
     pay, charges = payment()
     await agent(model(calls("pay", "pay", ids="aa")), pay).ainvoke(PROMPT, THREAD)
     return f"{len(charges)} charges"
 
 
 @confirms("1 model request")
-async def unparseable_arguments_end_the_run():
+async def unparseable_arguments_end_the_run() -> str:
     llm = model(AIMessage("", invalid_tool_calls=[CUT_OFF]))
     await agent(llm, payment()[0]).ainvoke(PROMPT, THREAD)
     return f"{len(llm.seen)} model request"
 
 
 @confirms("2 charges")
-async def a_restart_repeats_a_running_call():
+async def a_restart_repeats_a_running_call() -> str:
     saver, (stuck, before), (pay, after) = InMemorySaver(), payment(takes=60), payment()
     old = agent(model(calls("pay")), stuck, saver=saver)
     dead = asyncio.create_task(old.ainvoke(PROMPT, THREAD, durability="sync"))
@@ -149,7 +153,7 @@ async def a_restart_repeats_a_running_call():
 
 
 @confirms("2 at once")
-async def max_concurrency_does_not_reach_into_the_node():
+async def max_concurrency_does_not_reach_into_the_node() -> str:
     pay, charges = payment(takes=60)
     graph = agent(model(calls("pay", "pay")), pay)
     run = asyncio.create_task(graph.ainvoke(PROMPT, {**THREAD, "max_concurrency": 1}))

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from typing import NoReturn
 
 from agents import Agent, Model, ModelBehaviorError, ModelResponse, Runner, Usage, function_tool
 from agents.mcp import MCPServerStdio
@@ -24,17 +25,17 @@ DONE = ResponseOutputMessage(
 
 
 class Scripted(Model):
-    def __init__(self, *replies):
+    def __init__(self, *replies: ResponseFunctionToolCall) -> None:
         self.replies = [*replies, DONE]
 
-    async def get_response(self, *given, **options):
+    async def get_response(self, *given: object, **options: object) -> ModelResponse:
         return ModelResponse([self.replies.pop(0)], Usage(), None)
 
-    def stream_response(self, *given, **options):
+    def stream_response(self, *given: object, **options: object) -> NoReturn:
         raise NotImplementedError
 
 
-def call(name, amount=1):
+def call(name: str, amount: int = 1) -> ResponseFunctionToolCall:
     arguments = f'{{"amount": {amount}}}'
     return ResponseFunctionToolCall(
         type="function_call", call_id="a", name=name, arguments=arguments
@@ -47,7 +48,7 @@ async def pay(amount: int) -> str:
     return "paid"
 
 
-async def how_it_ends(*replies):
+async def how_it_ends(*replies: ResponseFunctionToolCall) -> str:
     try:
         await Runner.run(Agent("billing", model=Scripted(*replies), tools=[pay]), "Pay.")
     except ModelBehaviorError as error:
@@ -56,17 +57,17 @@ async def how_it_ends(*replies):
 
 
 @confirms("ModelBehaviorError")
-async def an_unknown_tool_ends_the_run():
+async def an_unknown_tool_ends_the_run() -> str:
     return await how_it_ends(call("pay_all"))
 
 
 @confirms("ModelBehaviorError")
-async def a_reused_id_ends_the_run():
+async def a_reused_id_ends_the_run() -> str:
     return await how_it_ends(call("pay", 1), call("pay", 2))
 
 
 @confirms("3 charges")
-async def mcp_retry_repeats_a_timeout():
+async def mcp_retry_repeats_a_timeout() -> str:
     with tempfile.TemporaryDirectory() as folder:
         ledger = Path(folder, "ledger")
         async with MCPServerStdio(

@@ -9,7 +9,7 @@ from pydantic_ai.models.function import FunctionModel
 
 
 @confirms("2 charges under a limit of 1")
-async def a_timed_out_call_is_not_counted():
+async def a_timed_out_call_is_not_counted() -> str:
     charges = []
     replies = [ToolCallPart("pay", {}, "a"), ToolCallPart("pay", {}, "b"), TextPart("Done.")]
 
