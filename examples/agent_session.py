@@ -24,8 +24,9 @@ from harness_impl import (
     current_attempt,
 )
 from harness_impl.gate import Budget, Regex, Whitelist
+from harness_spec import JsonObject
 
-REFUND = {
+REFUND: JsonObject = {
     "type": "object",
     "properties": {"order": {"type": "string"}, "cents": {"type": "integer", "minimum": 1}},
     "required": ["order", "cents"],
