@@ -64,6 +64,7 @@ def a_restore_forgets_the_ledger(patch):
 
 def a_cancel_hides_that_the_outcome_is_unknown(patch):
     patch(_calls, "_cancelled", lambda progress: "the call was cancelled before it took effect")
+    patch(_calls, "_IN_DOUBT", "")
 
 
 def a_result_waits_for_the_calls_ahead_of_it(patch):

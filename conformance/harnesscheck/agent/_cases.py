@@ -66,6 +66,8 @@ def _failures(offer: Offer) -> _Named:
     yield "a payment beside a read that fails twice", case(setup, *paid, busy, Finish(1), busy)
     wait = Advance(times.backoff)
     yield "a read fails during a payment", case(setup, reply(_PAY, _READ), busy, wait)
+    one_slot = replace(setup, concurrency=1)
+    yield "a retry while the one slot is taken", case(one_slot, reply(_READ, _PAY), busy, wait)
     yield "a payment beside a crash, then a resume", case(setup, *paid, crash, Resume())
     hooked = replace(setup, after_hook_crashes_on=kit.CRASHES_HOOK)
     audited = (reply(call("pay", 1, kit.CRASHES_HOOK)), Finish(1))
@@ -76,6 +78,7 @@ def _failures(offer: Offer) -> _Named:
 def _refusals() -> _Named:
     refund, both = reply(call("refund", 1)), reply(_PAY, call("refund", 2))
     yield "a denied call beside a good one", case(_GUARDED, reply(call("pay", 1, 1000), _READ))
+    yield "a denied call behind a good one", case(_GUARDED, reply(_READ, call("pay", 1, 1000)))
     yield "a guard raises", case(_GUARDED, reply(call("pay", 1, kit.CRASHES_GUARD)))
     yield "a call is rejected", case(reviewed(PLAIN), refund, Decide(1, False))
     yield "a payment beside an approval", case(reviewed(PLAIN), both, Finish(1), Decide(2, True))
