@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -20,6 +21,8 @@ class Clock(Protocol):
 
     def saw_thread(self, thread: threading.Thread) -> None: ...
 
+    def shut_down(self, executor: object, wait: bool, cancel_queued: bool) -> None: ...
+
 
 class _Current(threading.local):
     clock: Clock | None = None  # set only while this thread runs a target's code
@@ -28,6 +31,7 @@ class _Current(threading.local):
 current = _Current()
 start_thread = threading.Thread.start
 _sleep = time.sleep
+_shutdown = ThreadPoolExecutor.shutdown
 
 
 def _seconds(real: Callable[[], float]) -> Callable[[], float]:
@@ -46,6 +50,14 @@ def _shim_start(thread: threading.Thread) -> None:
     if current.clock is not None:
         current.clock.saw_thread(thread)
     start_thread(thread)
+
+
+def _shim_shutdown(
+    executor: ThreadPoolExecutor, wait: bool = True, *, cancel_futures: bool = False
+) -> None:
+    if current.clock is not None:
+        current.clock.shut_down(executor, wait, cancel_futures)
+    _shutdown(executor, wait, cancel_futures=cancel_futures)
 
 
 _SHIMS: Mapping[int, object] = {
@@ -83,10 +95,12 @@ def shims() -> Iterator[None]:
     for space, name, real in patched:
         space[name] = _SHIMS[id(real)]
     type.__setattr__(threading.Thread, "start", _shim_start)
+    type.__setattr__(ThreadPoolExecutor, "shutdown", _shim_shutdown)
     try:
         yield
     finally:
         type.__setattr__(threading.Thread, "start", start_thread)
+        type.__setattr__(ThreadPoolExecutor, "shutdown", _shutdown)
         for space, name, real in patched:
             space[name] = real
         if len(sys.modules) != modules:

@@ -26,15 +26,19 @@ class Abandoned(BaseException):
 class Job:
     """One executor thread. It is its own thread's clock, so that `time.sleep` parks it."""
 
-    def __init__(self, pool: "LockStep", work: Callable[[], object], done: Callable[[], None]):
+    def __init__(self, pool: "LockStep", work: Callable[[], object], done: Callable[["Job"], None]):
         self.future: Future[object] = Future()
         self._pool, self._work, self._done = pool, work, done
         self._go, self._back = threading.Semaphore(0), threading.Semaphore(0)
-        self._finished = self.abandoned = False
+        self._started = self._finished = self.abandoned = False
+        self._hold_up_loop: Callable[[float], None] | None = None
 
     def start(self) -> None:
+        if self._started:
+            return
+        self._started = True
         if not self.future.set_running_or_notify_cancel():
-            self._done()
+            self._done(self)
             return
         self._pool.running.append(self)
         _clock.start_thread(threading.Thread(target=self._main, daemon=True))
@@ -50,11 +54,19 @@ class Job:
             self._pool.spoil(Mishap("an executor thread blocked where the suite cannot see it"))
         if self._finished:
             self._pool.running.remove(self)
-            self._done()
+            self._done(self)
+
+    def join(self, hold_up_loop: Callable[[float], None]) -> None:
+        """From the loop: run the job to its end. From now on its sleeps block the loop."""
+        self._hold_up_loop = hold_up_loop
+        if self._started:
+            self.resume()
+        else:
+            self.start()
 
     def park(self) -> None:
         """From the job: hand control back to the loop until `resume`."""
-        if not self.abandoned:
+        if not self.abandoned and self._hold_up_loop is None:
             self._back.release()
             self._go.acquire()
         if self.abandoned:
@@ -64,11 +76,18 @@ class Job:
         return self._pool.loop.time()
 
     def sleep(self, seconds: float) -> None:
-        self._pool.loop.call_later(seconds, self.resume)
-        self.park()
+        wake = self.time() + seconds
+        if self._hold_up_loop is None:
+            self._pool.loop.call_later(seconds, self.resume)
+            self.park()
+        if self._hold_up_loop is not None:
+            self._hold_up_loop(max(wake - self.time(), 0))
 
     def saw_thread(self, thread: threading.Thread) -> None:
         self._pool.spoil(stray_thread(thread))
+
+    def shut_down(self, executor: object, wait: bool, cancel_queued: bool) -> None:
+        """A job that waits for a pool holds up only itself."""
 
     def _main(self) -> None:
         self._go.acquire()
@@ -88,7 +107,7 @@ class LockStep:
     def __init__(self, loop: asyncio.AbstractEventLoop, spoil: Callable[[Mishap], None]) -> None:
         self.loop, self.spoil = loop, spoil
         self.running: list[Job] = []
-        self._busy: defaultdict[object, int] = defaultdict(int)
+        self._busy: defaultdict[object, list[Job]] = defaultdict(list)
         self._queued: defaultdict[object, deque[Job]] = defaultdict(deque)
 
     def submit(self, executor: object, work: Callable[[], object]) -> asyncio.Future[object]:
@@ -103,15 +122,24 @@ class LockStep:
             job.abandoned = True
             job.resume()
 
-    def _release(self, executor: object) -> None:
-        self._busy[executor] -= 1
+    def cancel_queued(self, executor: object) -> None:
+        for job in self._queued[executor]:
+            job.future.cancel()
+
+    def join(self, executor: object, hold_up_loop: Callable[[float], None]) -> None:
+        while self._busy[executor]:
+            self._busy[executor][0].join(hold_up_loop)
+
+    def _release(self, executor: object, job: Job) -> None:
+        self._busy[executor].remove(job)
         self._start_next(executor)
 
     def _start_next(self, executor: object) -> None:
         workers = getattr(executor, "_max_workers", None)
-        if self._queued[executor] and (workers is None or self._busy[executor] < workers):
-            self._busy[executor] += 1
-            self.loop.call_soon(self._queued[executor].popleft().start)
+        if self._queued[executor] and (workers is None or len(self._busy[executor]) < workers):
+            job = self._queued[executor].popleft()
+            self._busy[executor].append(job)
+            self.loop.call_soon(job.start)
 
 
 def stray_thread(thread: threading.Thread) -> Mishap:

@@ -86,6 +86,12 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def saw_thread(self, thread: threading.Thread) -> None:
         self._spoil(stray_thread(thread))
 
+    def shut_down(self, executor: object, wait: bool, cancel_queued: bool) -> None:
+        if cancel_queued:
+            self.threads.cancel_queued(executor)
+        if wait:
+            self.threads.join(executor, self.sleep)
+
     def run_in_executor(
         self, executor: Executor | None, func: Callable[[*_Ts], _T], *args: *_Ts
     ) -> asyncio.Future[_T]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from harnesscheck.dispatch import Ok
@@ -135,6 +136,14 @@ class CallsExhaustedRetriesInternal(Sound):
         return super().envelope(job, outcome)
 
 
+@breaks("envelope-truthful")
+class UnwrapsAListOfOne(Sound):
+    def read(self, handler):
+        outcome = super().read(handler)
+        single = isinstance(outcome, Ok) and isinstance(outcome.result, list)
+        return Ok(outcome.result[0], 0) if single else outcome
+
+
 @breaks("always-answers")
 class LetsACrashEscape(Sound):
     def read(self, handler):
@@ -222,9 +231,9 @@ class IgnoresTheArgumentsOfARepeat(Sound):
 
 @breaks("cancel-isolated")
 class CancelsTheSharedExecution(Sound):
-    def leave(self, job):
+    def cancelled(self, job):
         job.callers = 1
-        super().leave(job)
+        self.leave(job)
 
 
 @breaks("cancel-reaches-handler")
@@ -235,8 +244,8 @@ class LeavesTimedOutHandlersRunning(Sound):
 
 @breaks("cancel-reaches-handler")
 class RetriesForCallersWhoHaveLeft(Sound):
-    def leave(self, job):
-        pass
+    def cancelled(self, job):
+        job.callers -= 1
 
 
 @breaks("slots-return", "always-answers")
@@ -260,6 +269,34 @@ class BlocksTheEventLoop(Sound):
             return job.tool.blocking_handler(job.call.arguments)
 
         return asyncio.create_task(inline()) if job.tool.blocking else super().start(job)
+
+
+@breaks("stubborn-handler")
+class WaitsForItsThreadPool(Sound):
+    """As on leaving `with ThreadPoolExecutor() as pool`."""
+
+    def start(self, job):
+        if not job.tool.blocking:
+            return super().start(job)
+        job.pool = ThreadPoolExecutor()
+        return self.loop.run_in_executor(job.pool, job.tool.blocking_handler, job.call.arguments)
+
+    async def stop(self, job, handler):
+        await super().stop(job, handler)
+        if job.tool.blocking:
+            job.pool.shutdown()
+
+
+@breaks("deadline-enforced")
+class GivesARepeatNoDeadline(Sound):
+    def deadline(self, job):
+        return super().deadline(job) if job.callers == 1 else None
+
+
+@breaks("deadline-enforced")
+class GoesOnAfterTheDeadline(Sound):
+    def overdue(self, job):
+        job.callers -= 1
 
 
 @breaks("backs-off")

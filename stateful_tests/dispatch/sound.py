@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import jsonschema_rs
 
 from harness_spec.dispatch import TransientError
+from harness_spec.dispatch._rules import FEATURES as ALL_FEATURES
 from harnesscheck import Target
 from harnesscheck.dispatch import Error, Ok
 
-FEATURES = {"codes", "call-budget", "keys", "concurrency", "cancel", "full-schema", "blocking"}
+FEATURES = set(ALL_FEATURES) - {"sync"}
 
 
 @dataclass(eq=False)
@@ -93,10 +94,23 @@ class Sound:
     async def wait(self, job):
         job.callers += 1
         try:
-            return await asyncio.shield(job.task)
+            await asyncio.wait([job.task], timeout=self.deadline(job))
         except asyncio.CancelledError:
-            self.leave(job)
+            self.cancelled(job)
             raise
+        if job.task.done():
+            return job.task.result()
+        self.overdue(job)
+        return self.error("timeout", job.attempts)
+
+    def deadline(self, job):
+        return self.setup.deadline
+
+    def cancelled(self, job):
+        self.leave(job)
+
+    def overdue(self, job):
+        self.leave(job)
 
     def leave(self, job):
         job.callers -= 1

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from examples import naive_dispatcher, threaded_dispatcher
-from harness_spec.dispatch._trace import Finish, Submit
+from harness_spec.dispatch._trace import Advance, Cancel, Ending, Finish, Manner, Submit
 from harnesscheck import Target
 from harnesscheck._part import Scenario
 from harnesscheck._reference import dispatch as reference
@@ -13,6 +13,9 @@ from harnesscheck._report import Verdict
 from harnesscheck._run import Bench, play
 from harnesscheck._search import Machine
 from harnesscheck._subject import InProcess
+from harnesscheck.dispatch._cases import charge, read
+from harnesscheck.dispatch._setups import plain_setup
+from stateful_tests.dispatch.mutants import MUTANTS
 from stateful_tests.dispatch.sound import Sound
 from stateful_tests.suite import check, not_holding, violated
 
@@ -32,6 +35,56 @@ def test_a_repeat_that_shares_an_attempt_within_one_moment_is_no_fault():
     assert play(bench, Scenario(bench.part.setups(bench.offer)[0], steps)).findings == []
 
 
+def findings_of(mutant, *steps, manner=Manner.COOPERATIVE, **settings):
+    target = next(each.target for each in MUTANTS if each.name == mutant)
+    bench = Bench.of(InProcess(target), "dispatch")
+    setup = replace(plain_setup(bench.offer, manner), **settings)
+    return play(bench, Scenario(setup, steps)).findings
+
+
+PAST_TIMEOUT = Advance(1020, until_fact=True)
+
+
+@pytest.mark.parametrize(
+    ("mutant", "steps", "settings", "cause"),
+    [
+        (
+            "reserves_the_key_after_queueing",
+            (
+                *(charge(1), charge(2, 4, "k"), charge(3, 4, "k")),
+                *(Finish(1), PAST_TIMEOUT, Finish(2, Ending.TRANSIENT)),
+            ),
+            {"manner": Manner.BLOCKING, "concurrency": 1},
+            RACE,
+        ),
+        (
+            "derives_a_key_from_the_arguments",
+            (read(1), read(2), replace(read(2), call=3), PAST_TIMEOUT),
+            {"call_budget": 2},
+            "dispatch.key-is-callers",
+        ),
+        (
+            "ignores_the_arguments_of_a_repeat",
+            (read(1), charge(2, 2, "k"), charge(3, 3, "k"), Cancel(2)),
+            {"concurrency": 1},
+            "dispatch.key-binds-call",
+        ),
+    ],
+)
+def test_a_fault_in_the_keys_is_not_charged_to_another_rule(mutant, steps, settings, cause):
+    findings = findings_of(mutant, *steps, **settings)
+    others = [finding for finding in findings if finding.rule != cause]
+    assert others and all(cause in finding.unless for finding in others)
+
+
+def test_a_queued_charge_that_starts_after_its_deadline_is_a_violation():
+    steps = (read(1), charge(2), Advance(600), Finish(1))
+    findings = findings_of("goes_on_after_the_deadline", *steps, concurrency=1, deadline_ms=500)
+    assert [(finding.rule, finding.message) for finding in findings] == [
+        ("dispatch.deadline-enforced", "charge starts 100 ms after the deadline")
+    ]
+
+
 def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():
     found = violated(check(naive_dispatcher.target, "dispatch", fixed_cases=False))
     assert {rule: len(example.scenario.steps) for rule, example in found.items()} == {
@@ -46,7 +99,7 @@ def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():
 
 def test_the_hypothesis_machine_finds_both_double_charges_by_itself():
     bench = Bench.of(InProcess(naive_dispatcher.target), "dispatch")
-    tally = Machine("dispatch", seed=0, examples=60, moves=20)(bench)
+    tally = Machine("dispatch", seed=0, examples=200, moves=20)(bench)
     assert {RACE, DOUBLE_RUN} <= {charge.rule for charge in tally.standing()}
 
 

@@ -3,6 +3,7 @@
 import copy
 import random
 import re
+from dataclasses import replace
 
 from harnesscheck.loop import Event, HookReview, PullRequest
 from stateful_tests.loop.plain_loop import PlainLoop, Rejected, target_of
@@ -363,6 +364,29 @@ class GoesOnAfterAnUnknownTool(PlainLoop):
 class AnyDecisionAllows(PlainLoop):
     def decide(self, calls, allow):
         return super().decide(calls, True)
+
+
+@breaks("review-pauses")
+class AsksAgainAfterAnApproval(PlainLoop):
+    def execute(self):
+        self.verdict = None if self.verdict else self.verdict
+        return super().execute()
+
+
+@breaks("result-delivered")
+class EmptiesTheListsInAResult(PlainLoop):
+    def take(self, result):
+        value = result.value and {name: [] for name in result.value}
+        super().take(replace(result, value=value))
+
+
+@breaks("legal-transitions")
+class RunsAStepWithNoCallWhileReflecting(PlainLoop):
+    def move(self, state):
+        goes_on = (self.state, state) == ("REFLECTING", "EXECUTING")
+        if goes_on and self.plan[self.at]["tool"] is None and self.may_step():
+            return self.begin(self.plan[self.at])
+        return super().move(state)
 
 
 @breaks("review-pauses", "hooks-can-change")

@@ -9,7 +9,7 @@ import time
 from harnesscheck import Target
 from harnesscheck.loop import Call, Event, FinalResult, HookAbort, HookReview, PullRequest, Session
 
-FEATURES = {"replay", "close", "step-ids", "replan", "review", "every-state"}
+FEATURES = {"replay", "close", "step-ids", "replan", "review", "result-values", "every-state"}
 _SAVED = ("state", "paused_in", "plan", "at", "begun", "turns", "calls", "limits")
 _SAVED += ("verdict", "error", "trouble")
 
@@ -98,7 +98,7 @@ class PlainLoop:
     def take(self, result):
         self.error = result.error
         self.emit("tool.error" if result.error else "tool.result", value=result.value)
-        self.notify("after_tool_call", name=self.plan[self.at]["tool"])
+        self.notify("after_tool_call", name=self.plan[self.at]["tool"], value=result.value)
 
     def resume(self, extension):
         if self.paused_in is None:

@@ -4,13 +4,14 @@ import asyncio
 import copy
 import dataclasses
 import time
+from contextlib import suppress
 
 import pytest
 
 from harness_spec import RULES, Level
 from harnesscheck import Target
 from harnesscheck._report import Verdict
-from harnesscheck.loop import FinalResult, PullRequest
+from harnesscheck.loop import FinalResult, HookReview, PullRequest
 from stateful_tests.loop.plain_loop import FEATURES, PlainLoop, session_of, target_of
 from stateful_tests.suite import check, not_holding, violated
 
@@ -79,6 +80,8 @@ class Chatty(PlainLoop):
 class TriesAgain(PlainLoop):
     """Gives its planner three tries, and puts an approved call past its hooks afresh."""
 
+    approved = None
+
     def make_plan(self):
         for _ in range(2):
             try:
@@ -90,11 +93,14 @@ class TriesAgain(PlainLoop):
         return super().make_plan()
 
     def decide(self, calls, allow):
+        self.approved = self.plan[self.at] if allow else None
         return self.resume(None) if allow else super().decide(calls, allow)
 
     def guard(self, step):
         arguments = copy.deepcopy(step["arguments"])
-        self.fire("before_tool_call", name=step["tool"], arguments=arguments)
+        for hook in self.hooks.get("before_tool_call", ()):
+            with suppress(*[HookReview] * (step == self.approved)):
+                hook(name=step["tool"], arguments=arguments)
         step["arguments"] = arguments
 
 
@@ -159,7 +165,7 @@ CORRECT = {
     "plain": target_of(PlainLoop),
     "hooks across their transitions": target_of(HooksAcrossTheirTransitions, UNSEEN),
     "chatty": target_of(Chatty, ["replay"]),
-    "tries again": target_of(TriesAgain),
+    "tries again": target_of(TriesAgain, ["replay"]),
     "async": Target(loop=async_adapter, features=FEATURES),
 }
 EFFORTS = ["quick", pytest.param("normal", marks=pytest.mark.slow)]

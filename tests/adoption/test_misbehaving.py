@@ -70,7 +70,8 @@ def test_printing_leaking_and_time_sleep_cost_nothing(cli, only_fixed_cases, nam
     ran = verify(cli, name, "--part", "dispatch")
     assert reasons(ran) == [] and "chatter" not in ran.words
     assert {r: v for r, v in ran.verdicts.items() if v != "holds"} == {
-        "dispatch.error-codes": "violated"
+        "dispatch.error-codes": "violated",
+        "dispatch.deadline-enforced": "unsupported",
     }
 
 

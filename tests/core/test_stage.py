@@ -50,6 +50,24 @@ def test_an_executor_keeps_its_width_and_its_sleeps_are_virtual():
     assert run(main()) == pytest.approx(200)
 
 
+@pytest.mark.parametrize(
+    ("options", "blocked", "ran"),
+    [({}, 200, 2), ({"cancel_futures": True}, 100, 1), ({"wait": False}, 30, 2)],
+)
+def test_waiting_for_a_pool_blocks_the_loop(options, blocked, ran):
+    async def main():
+        loop, pool = asyncio.get_running_loop(), ThreadPoolExecutor(1)
+        start = loop.time()
+        jobs = [loop.run_in_executor(pool, time.sleep, 100) for _ in range(2)]
+        await asyncio.sleep(30)
+        pool.shutdown(**options)
+        spent = loop.time() - start
+        await asyncio.wait(jobs)
+        return spent, sum(not job.cancelled() for job in jobs)
+
+    assert run(main()) == (pytest.approx(blocked), ran)
+
+
 def test_time_passes_during_a_busy_wait():
     async def main():
         sleeper = asyncio.create_task(asyncio.sleep(50, "woke"))

@@ -169,7 +169,8 @@ def sample(page):
 
 def test_the_adapter_in_the_docs_holds_every_rule_that_it_declares():
     report = check(sample("docs/adapters/loop.md")["target"], "loop")
-    assert set(not_holding(report)) == {"loop.replays", "loop.review-pauses"}
+    undeclared = {"loop.replays", "loop.review-pauses", "loop.result-delivered"}
+    assert set(not_holding(report)) == undeclared
     assert violated(report) == {}
 
 

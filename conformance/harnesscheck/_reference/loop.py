@@ -14,7 +14,9 @@ from harness_spec import JsonObject
 from harnesscheck import loop as port
 from harnesscheck.loop._port import Reply
 
-FEATURES = frozenset({"replay", "close", "step-ids", "replan", "review", "batches", "every-state"})
+FEATURES = frozenset(
+    {"replay", "close", "step-ids", "replan", "review", "batches", "result-values", "every-state"}
+)
 
 # The suite makes hooks raise on purpose. With no handler, each would go to standard error.
 logging.getLogger("harness_impl.loop").addHandler(logging.NullHandler())
@@ -79,7 +81,9 @@ def _fire(hook: port.Hook, through_edit: bool, occasion: ours.Occasion) -> None:
     if through_edit:
         occasion.edit(arguments := deepcopy(arguments))
     try:
-        hook(name, arguments, occasion.message)
+        hook(
+            name, arguments, occasion.message, occasion.outcome.value if occasion.outcome else None
+        )
     except port.HookAbort as abort:
         raise ours.HookAbort(str(abort)) from None
     except port.HookReview as review:

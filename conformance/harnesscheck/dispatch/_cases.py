@@ -33,6 +33,7 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
     plain, full = plain_setup(offer), plain_setup(offer, full=True)
     stubborn, blocking = plain_setup(offer, Manner.STUBBORN), plain_setup(offer, Manner.BLOCKING)
     one_slot, two_slots = replace(plain, concurrency=1), replace(plain, concurrency=2)
+    hurried = replace(plain, deadline_ms=plain.timeout_ms // 2)
     time_out = Advance(plain.timeout_ms + 2 * plain.slack_ms)
     back_off = Advance(5_000 if offer.real_clock else 600_000, until_fact=True)
     rest, expire = Advance(plain.key_lifetime_ms), Advance(plain.key_lifetime_ms * 5 // 2)
@@ -69,6 +70,9 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
         "a charge raises its own timeout": case(plain, charge(1), Finish(1, Ending.OWN_TIMEOUT)),
         "a keyed charge returns nothing, and is repeated": case(
             plain, first, Finish(1, Ending.RETURNS_NULL), repeat
+        ),
+        "a keyed charge returns a list to two callers, and is repeated": case(
+            plain, first, repeat, Finish(1, Ending.RETURNS_LIST), charge(3, key="k")
         ),
         "two calls with one key arrive together": case(plain, replace(first, turns=0), repeat),
         "a repeat arrives mid-attempt": case(plain, first, repeat),
@@ -111,8 +115,15 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
             replace(plain, call_budget=2), read(1), Finish(1), read(2), Finish(2), read(3)
         ),
         "a deadline passes with one call running and one queued": case(
-            replace(one_slot, deadline_ms=plain.timeout_ms // 2),
-            *(first, read(3), time_out, repeat),
+            replace(hurried, concurrency=1), first, read(3), time_out, repeat
+        ),
+        "a deadline passes mid-attempt": case(hurried, read(1), time_out, back_off),
+        "a deadline passes for both callers of a key": case(
+            hurried, first, Advance(plain.timeout_ms // 4), repeat, time_out
+        ),
+        "a deadline passes during the retries": case(
+            replace(plain, max_attempts=3, deadline_ms=plain.timeout_ms * 3 // 2),
+            *(read(1), time_out, time_out, back_off),
         ),
     }
 

@@ -15,7 +15,7 @@ from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER
 
 _UNKNOWN_TOOLS = ("refund", "Charge", "charg", "charge ", "", "constructor", "__class__")
 _FAILURES = (Ending.TRANSIENT, Ending.CRASHES, Ending.OWN_TIMEOUT)
-_ENDINGS = (Ending.RETURNS, *_FAILURES, Ending.TRANSIENT, Ending.RETURNS_NULL)
+_ENDINGS = (Ending.RETURNS, *_FAILURES, Ending.TRANSIENT, Ending.RETURNS_NULL, Ending.RETURNS_LIST)
 
 # Most steps recur in every scenario, so each is made, and journalled, once.
 _FINISH_ANY = Finish(None)

@@ -17,6 +17,7 @@ from harness_spec.dispatch._trace import (
     Manner,
     Started,
     ToolSpec,
+    result_of,
 )
 from harnesscheck._stage import Stage
 from harnesscheck._values import as_json, copy_object
@@ -79,14 +80,15 @@ class Handlers:
 
     def _block(self, spec: ToolSpec, arguments: object) -> Json:
         if threading.current_thread() is self._loop_thread:
-            # No step can run while the loop is blocked, so it does what a slow tool would.
             attempt = self._enter(spec, arguments, lambda: None)
-            time.sleep(2 * self._timeout)
-            self.running.remove(attempt)
         else:
             wait, release = self._stage.latch()
             attempt = self._enter(spec, arguments, release)
             wait()
+        if attempt in self.running and not self._stage.closing:
+            # The loop is blocked until this ends, so no step can end it: it acts as a slow tool.
+            self.running.remove(attempt)
+            time.sleep(2 * self._timeout)
         return self._leave(attempt)
 
     def _enter(self, spec: ToolSpec, arguments: object, release: Callable[[], None]) -> Running:
@@ -107,7 +109,7 @@ class Handlers:
             case Ending.CRASHES:
                 kinds = [kind for kind in _CRASHES if not issubclass(kind, self._transient)]
                 raise kinds[(attempt.number - 1) % len(kinds)]("it broke")
-        return {"attempt": attempt.number} if attempt.ending is Ending.RETURNS else None
+        return result_of(attempt.ending, attempt.number)
 
 
 def _set_from_afar(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:

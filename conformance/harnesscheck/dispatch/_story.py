@@ -11,6 +11,7 @@ from harnesscheck._text import brief, plural
 
 _ENDINGS = {
     Ending.RETURNS: "returns",
+    Ending.RETURNS_LIST: "returns a list",
     Ending.RETURNS_NULL: "returns null",
     Ending.TRANSIENT: "raises a transient error",
     Ending.CRASHES: "crashes",

@@ -157,7 +157,7 @@ class LoopGuide(Guide[Setup, Step, Fact]):
         if REVIEW in self._policies():
             if self.setup.subscribers > 1 and pick((True, True, False)):
                 yield EDIT  # by the first subscriber, and then the second asks for the review
-            yield REVIEW
+            yield from [REVIEW] * pick((1, 1, 2))  # twice, like a hook that always asks
             yield self._onward()[0]
             if self._reason is Reason.REVIEW:
                 yield pick(self._onward())

@@ -71,8 +71,12 @@ class FinalResult:
 
 
 class Hook(Protocol):
-    def __call__(self, name: str = "", arguments: Json = None, message: str = "") -> None:
+    def __call__(
+        self, name: str = "", arguments: Json = None, message: str = "", value: Json = None
+    ) -> None:
         """`name` is the step's, or for a call the tool's. `message` is what `on_error` is told.
+
+        `value` is the result that `after_tool_call` is told (feature `result-values`).
 
         `before_tool_call` takes the call's arguments, and may edit them in place. Let any
         exception but `HookAbort` and `HookReview` through to your loop.

@@ -14,6 +14,7 @@ from harness_spec.loop import _trace as trace
 from harness_spec.loop._trace import Act
 from harnesscheck._errors import AdapterError
 from harnesscheck._stage import Stage
+from harnesscheck._values import as_json
 from harnesscheck.loop import _port as port
 
 _NAMED = (Topic.BEFORE_STEP, Topic.AFTER_STEP, Topic.BEFORE_TOOL_CALL, Topic.AFTER_TOOL_CALL)
@@ -107,6 +108,7 @@ class Props:
         name: str = "",
         arguments: Json = None,
         message: str = "",
+        value: Json = None,
     ) -> None:
         act, edited = self._act(topic, subscriber, name), None
         if topic in _NAMED and not (name and isinstance(name, str) and name in self._names):
@@ -122,7 +124,9 @@ class Props:
                 edited = snapshot(arguments)
         name = name if topic in _NAMED else ""
         told = str(message) if topic is Topic.ON_ERROR else ""
-        self._stage.record(trace.Hooked(self._state(), topic, subscriber, name, act, edited, told))
+        value = as_json(value) if topic is Topic.AFTER_TOOL_CALL else None
+        fact = trace.Hooked(self._state(), topic, subscriber, name, act, edited, told, value)
+        self._stage.record(fact)
         if act is Act.ABORT:
             raise port.HookAbort(trace.ABORT_REASON)
         if act is Act.REVIEW:

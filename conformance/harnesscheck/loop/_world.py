@@ -109,7 +109,7 @@ class World:
         return bool(self._answered) and "step-ids" in self._features
 
     def _result(self, call: port.Call, error: str | None) -> port.Result:
-        self._values.append(None if error else {"paid": []})
+        self._values.append(None if error else trace.value_for(call.tool))
         return port.Result(call, self._values[-1], error)
 
     async def _answer(self, results: Sequence[port.Result]) -> None:

@@ -52,7 +52,16 @@ const gate = wire.gatePart({
 });
 
 const loop = wire.loopPart<Event>({
-  features: ["replay", "close", "step-ids", "replan", "review", "batches", "every-state"],
+  features: [
+    "replay",
+    "close",
+    "step-ids",
+    "replan",
+    "review",
+    "batches",
+    "result-values",
+    "every-state",
+  ],
   describe: ({ type, at: _, ...data }) => ({ type, data }),
   build({ budget, planner, subscribers, moved }, log) {
     const options = {
@@ -93,6 +102,8 @@ function hooksOf(subscribers: wire.LoopStandIns["subscribers"]): Hooks {
           if (wish.abort) throw new HookAbort(wish.abort);
           if (wish.args) call.args = wish.args;
           if (wish.review) occasion.review = true;
+        } else if ("result" in occasion && "call" in occasion && "value" in occasion.result) {
+          tell(topic, { name: occasion.call.tool, value: occasion.result.value });
         } else if ("call" in occasion) tell(topic, { name: occasion.call.tool });
         else if ("step" in occasion) tell(topic, { name: occasion.step.name });
         else if ("message" in occasion) tell(topic, occasion);

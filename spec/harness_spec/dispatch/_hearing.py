@@ -38,7 +38,10 @@ class Hearing:
         """Pass the `execution` if callers that fail to share it could cause the same sight."""
         if not rule.applies_to(self._features):
             return holds  # or a special situation would take the blame for what is no fault
-        within = self.situations(when) if rule.level is MUST else []
+        situations = self.situations(when)
+        within = situations if rule.level is MUST else []
+        if rule.level is not MUST and rules.KEY_BINDS_CALL in situations:
+            unless = (*unless, rules.KEY_BINDS_CALL)  # an attempt may serve the key's other user
         if execution is not None and len(execution.calls) > 1:
             if rule.level is MUST:
                 within = [rules.KEY_COLLAPSES, *within]

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 from harness_spec._json import Json, canonical
 from harness_spec.dispatch import _trace as trace
-from harness_spec.dispatch._trace import Answered, Ending, Manner, Setup, ToolSpec
+from harness_spec.dispatch._trace import Answered, Ending, Manner, Setup, ToolSpec, result_of
 from harness_spec.dispatch._values import Kind
 
 Family: TypeAlias = tuple[str, str]
@@ -22,6 +22,7 @@ Outcome: TypeAlias = Kind | None  # None is a success
 
 _OUTCOMES: Mapping[Ending, frozenset[Outcome]] = {
     Ending.RETURNS: frozenset({None}),
+    Ending.RETURNS_LIST: frozenset({None}),
     Ending.RETURNS_NULL: frozenset({None}),
     Ending.TRANSIENT: frozenset({Kind.TRANSIENT}),
     Ending.CRASHES: frozenset({Kind.INTERNAL}),
@@ -71,9 +72,7 @@ class Attempt:
         return own | {Kind.TIMEOUT}
 
     def returned(self, result: Json) -> bool:
-        if self.ending is Ending.RETURNS:
-            return result == {"attempt": self.number}
-        return self.ending is Ending.RETURNS_NULL and result is None
+        return None in _OUTCOMES[self.ending] and result == result_of(self.ending, self.number)
 
 
 @dataclass(slots=True)

@@ -9,7 +9,12 @@ from harness_spec.dispatch._history import NEVER, Attempt, Execution, read_histo
 from harness_spec.dispatch._judge_attempts import judge_attempts, judge_interrupt
 from harness_spec.dispatch._judge_envelopes import judge_answered, judge_envelopes, judge_refusal
 from harness_spec.dispatch._judge_keys import judge_provenance, judge_repeat, judge_twins
-from harness_spec.dispatch._judge_limits import judge_budget, judge_concurrency, judge_slots
+from harness_spec.dispatch._judge_limits import (
+    judge_budget,
+    judge_concurrency,
+    judge_deadline,
+    judge_slots,
+)
 from harness_spec.dispatch._trace import Fact, Manner, Setup
 from harness_spec.dispatch._values import Kind
 
@@ -31,6 +36,8 @@ def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judg
             _judge_execution(hearing, execution)
         if family[0].first.refusal is None:
             judge_twins(hearing, family)
+    if setup.deadline_ms is not None:
+        judge_deadline(hearing, setup.deadline_ms)
     if setup.concurrency is not None:
         judge_concurrency(hearing, setup.concurrency)
     if setup.call_budget is not None:

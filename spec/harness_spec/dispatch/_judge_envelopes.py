@@ -172,7 +172,8 @@ def _counts_truly(
     borrowed = answer.attempts == 0 and any(o is None or o.attempts for o in others)
     message = f"call #{answer.call} reports {answer.attempts} attempts, and there were {made}"
     holds = answer.attempts == made or borrowed
-    return hearing.check(rules.ENVELOPE_TRUTHFUL, holds, call.end, message)
+    unless = (rules.KEY_COLLAPSES,) if others else ()  # each may be counting a run of its own
+    return hearing.check(rules.ENVELOPE_TRUTHFUL, holds, call.end, message, unless=unless)
 
 
 def _is_on_time(hearing: Hearing, execution: Execution, call: Call, last: Attempt) -> bool:

@@ -1,4 +1,4 @@
-"""Judges the limits that all calls share: the slots and the call budget."""
+"""Judges the limits that are set for all calls: the slots, the call budget and the deadline."""
 
 from collections.abc import Sequence
 
@@ -69,15 +69,14 @@ def _rest_ms(hearing: Hearing, fact: int) -> int:
 
 
 def judge_budget(hearing: Hearing, budget: int) -> None:
-    runs = sorted(
-        execution.attempts[0].start
-        for family in hearing.history.families.values()
-        for execution in family
-        if _surely_ran(execution)
-    )
-    if len(runs) > budget:
+    families = hearing.history.families.values()
+    ran = [execution for family in families for execution in family if _surely_ran(execution)]
+    if len(ran) > budget:
+        when = sorted(execution.attempts[0].start for execution in ran)[budget]
         message = f"this is call {budget + 1} to reach a handler, and the budget is {budget}"
-        hearing.check(rules.BUDGET_YIELDS, False, runs[budget], message)
+        # Were twins merged, what looks like the run of one would be a retry of the other.
+        unless = (rules.KEY_IS_CALLERS,) if any(execution.mixed for execution in ran) else ()
+        hearing.check(rules.BUDGET_YIELDS, False, when, message, unless=unless)
 
 
 def _surely_ran(execution: Execution) -> bool:
@@ -86,3 +85,21 @@ def _surely_ran(execution: Execution) -> bool:
     succeeded = answer is not None and answer.kind is None and not may_share
     own_attempts = succeeded if execution.mixed else not execution.inherits
     return bool(execution.attempts) and own_attempts and execution.first.refusal is None
+
+
+def judge_deadline(hearing: Hearing, deadline: int) -> None:
+    history, slack, rule = hearing.history, hearing.setup.slack_ms, rules.DEADLINE_ENFORCED
+    defiant = any(tool.manner is not trace.Manner.COOPERATIVE for tool in hearing.setup.tools)
+    unless = (rules.STUBBORN_HANDLER,) if defiant else ()
+    for call in history.calls:
+        if call.answer is not None and history.past_deadline(call, call.end):
+            took = call.end.at - call.start.at
+            message = f"call #{call.request.call} takes {took} ms, and its deadline is {deadline}"
+            hearing.check(rule, took <= deadline + slack, call.end, message, unless=unless)
+    for attempt in history.attempts:
+        family = history.families[attempt.family]
+        askers = [call for e in family for call in e.calls if call.start < attempt.start]
+        late = attempt.start.at - max(call.start.at for call in askers) - deadline
+        if late > slack and not any(call.cancelled for call in askers):
+            message = f"{attempt.tool.name} starts {late} ms after the deadline"
+            hearing.check(rule, False, attempt.start, message, unless=unless)

@@ -13,9 +13,9 @@ A handler raises a *transient* error to say "nothing was committed, try again". 
 idempotent unless it is registered so. A timeout is per attempt and leaves out queueing. An attempt
 is *live* until it exits or times out. A handler that runs on after that may keep its slot, so a
 hang is judged only once every handler has been released. "While attempts remain" stops binding
-when every caller has cancelled, or when a deadline for the whole call has passed. No rule demands
-such a deadline. A call that meets one still gets an envelope, whose kind is free, and a retry that
-the deadline might cut short may be left out.
+when every caller has cancelled, or when a deadline for the whole call has passed. A call that meets
+its deadline still gets an envelope, whose kind is free, and a retry that the deadline might cut
+short may be left out.
 """
 
 FEATURES = {
@@ -239,6 +239,16 @@ STUBBORN_HANDLER = Rule(
     "time.",
     why="`asyncio.wait_for` and `asyncio.timeout` wait for the handler to agree to stop.",
     fix="Run the handler in a task of its own, and answer at the timeout without awaiting it.",
+)
+DEADLINE_ENFORCED = Rule(
+    "dispatch.deadline-enforced",
+    SHOULD,
+    "A call is answered by its deadline, and no attempt starts once the deadlines of all its "
+    "callers have passed.",
+    why="A caller that has given up tells the user so, and a queued payment then goes through.",
+    fix="Start a timer when the call arrives, and treat its firing like that caller's cancel.",
+    needs=("deadline",),
+    note="Callers that share a key may each have their own deadline, or share the first one's.",
 )
 BACKS_OFF = Rule(
     "dispatch.backs-off",

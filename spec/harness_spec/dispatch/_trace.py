@@ -20,11 +20,18 @@ class Ending(StrEnum):
     """How a handler exits."""
 
     RETURNS = "returns"  # {"attempt": its number}
+    RETURNS_LIST = "returns_list"  # [{"attempt": its number}]
     RETURNS_NULL = "returns_null"
     TRANSIENT = "transient"
     CRASHES = "crashes"  # with an error that is neither transient nor a timeout
     OWN_TIMEOUT = "own_timeout"  # with the language's timeout error
     CANCELLED = "cancelled"
+
+
+def result_of(ending: Ending, attempt: int) -> Json:
+    """What a handler that ends so returns."""
+    mark: Json = {"attempt": attempt}
+    return mark if ending is Ending.RETURNS else [mark] if ending is Ending.RETURNS_LIST else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ at a time, with no return between two results.
 
 from collections.abc import Sequence
 
+from harness_spec._json import canonical
 from harness_spec._judgement import Judgement
 from harness_spec._rule import Rule
 from harness_spec.loop import _rules as rules
@@ -33,6 +34,7 @@ from harness_spec.loop._trace import (
     Rebuilt,
     Returned,
     Setup,
+    value_for,
 )
 from harness_spec.loop._values import Budget, Input, Reason, Topic
 
@@ -86,6 +88,7 @@ class Judge:
         self._hooks = HookOrder(court, setup.subscribers)
         self._progress = Progress(court, self._books, self._hooks, "replan" in features)
         self._events = Events(court, self._progress)
+        self._values_shown = rules.RESULT_DELIVERED.applies_to(features)
 
         self._last: Returned | None = None  # where the session rests, by its own returns
         self._input: Gave | None = None
@@ -235,9 +238,21 @@ class Judge:
                 self._acted(fact)
             self._progress.hook(fact)
             self._told_results += fact.topic is Topic.AFTER_TOOL_CALL
+            if fact.topic is Topic.AFTER_STEP and self._hooks.watching:
+                self._states.end_step(fact.name)
             if fact.topic is Topic.ON_ERROR and ABORT_REASON in fact.message:
                 self._untold_aborts = max(self._untold_aborts - 1, 0)
+        if self._values_shown and fact.topic is Topic.AFTER_TOOL_CALL:
+            self._check_value(fact)
         self._hooks.see(fact)
+
+    def _check_value(self, fact: Hooked) -> None:
+        if self._progress.has_succeeded(fact.name):
+            # The caller may have scribbled on a value that it shares with the loop.
+            paid = fact.value.get("paid") if isinstance(fact.value, dict) else None
+            holds = isinstance(paid, list) and {"paid": paid[:1]} == value_for(fact.name)
+            message = f"after_tool_call is told {canonical(fact.value):.60} for {fact.name}"
+            self._court.check(rules.RESULT_DELIVERED, holds, f"{message}, not its result")
 
     def _acted(self, fact: Hooked) -> None:
         if fact.act is Act.EDIT:
@@ -329,6 +344,8 @@ class Judge:
             for call in fact.calls:
                 self._progress.request(call)
         else:
+            if reason is Reason.REVIEW:
+                self._progress.review_again([call.name for call in fact.calls])
             self._paused(reason)
         message = f"a {reason} pull request was returned in {fact.state}"
         self._court.demand(_STATE_RULES[reason], fact.state is pull_state(reason), message)

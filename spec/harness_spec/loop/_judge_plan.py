@@ -46,6 +46,10 @@ class _Call:
     hooked: bool = False
     edit: Hooked | None = None
     edit_binds: bool = False  # not once the hook has been asked again and has left the call alone
+    asker: int | None = None  # the subscriber whose request for a review has had no pause yet
+    approved: bool = False
+    approved_for: int | None = None  # the subscriber whose request the approval certainly answered
+    succeeded: bool = False
 
 
 class Progress:
@@ -83,6 +87,9 @@ class Progress:
 
     def in_review(self) -> list[str]:
         return self._current(_Status.IN_REVIEW)
+
+    def has_succeeded(self, name: str) -> bool:
+        return name in self._calls and self._calls[name].succeeded
 
     def in_batch(self) -> bool:
         return self._in_step and len(self._steps[self._at].calls) > 1
@@ -194,7 +201,7 @@ class Progress:
         if fact.subscriber == 0:  # the second leaves the first one's edit standing
             call.hooked, call.edit_binds = True, fact.act is Act.EDIT
         if fact.act is Act.EDIT:
-            call.edit = fact
+            call.edit, call.approved_for = fact, None
         if call.status is _Status.BLOCKED:
             call.status = _Status.WAITING
         if fact.act in (Act.NOTHING, Act.EDIT) or call.status is not _Status.WAITING:
@@ -202,9 +209,25 @@ class Progress:
         self._reach(call.step)
         self._books.maybe_calls += 1
         if fact.act is Act.REVIEW:
-            call.status = _Status.IN_REVIEW
+            call.asker = fact.subscriber
+            # The loop may let an approval stand, so only a pause shows that it did not.
+            call.status = _Status.WAITING if call.approved else _Status.IN_REVIEW
         else:
             self._stop(fact.name, _STOPPED_BY[fact.act])
+
+    def review_again(self, named: Sequence[str]) -> None:
+        """The loop has paused for a review, which may be of a call that had been approved."""
+        alone = not self.in_review()
+        asked = [n for n in self._current(_Status.WAITING) if self._calls[n].asker is not None]
+        again = [name for name in asked if name in named or (alone and not named)]
+        if alone and again and all(self._is_settled(name) for name in again):
+            message = f"{again[0]} is held for the same review again, after its approval"
+            self._court.check(rules.REVIEW_PAUSES, False, message)
+        for name in again:
+            self._calls[name].status = _Status.IN_REVIEW
+
+    def _is_settled(self, name: str) -> bool:
+        return self._calls[name].asker == self._calls[name].approved_for
 
     def _stop(self, name: str, status: _Status) -> None:
         self._calls[name].status = status
@@ -215,7 +238,9 @@ class Progress:
     def decide(self, names: Sequence[str], allow: bool) -> None:
         for name in names:
             if allow:
-                self._calls[name].status = _Status.WAITING
+                call = self._calls[name]
+                call.status, call.approved = _Status.WAITING, True
+                call.asker, call.approved_for = None, call.asker if len(names) == 1 else None
             else:
                 self._stop(name, _Status.REJECTED)
                 self.failed = True
@@ -261,7 +286,7 @@ class Progress:
             self._books.calls -= 1
             self._hooks.give_up()
             return
-        call.status = _Status.ANSWERED
+        call.status, call.succeeded = _Status.ANSWERED, result.error is None
         self.answered += 1
         self._values += result.error is None
         self._hooks.owe(Topic.AFTER_TOOL_CALL, result.call, required=result.error is None)

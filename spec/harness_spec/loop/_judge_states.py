@@ -36,6 +36,7 @@ class States:
         self._paused_in: State | None = None
         self._court = court
         self._infer = infer
+        self._executions = self._steps = 0
 
     def see(self, state: State) -> None:
         before = self.state
@@ -48,8 +49,17 @@ class States:
         if self.cause is not Trigger.CLOSE:
             self.cause = None
         self.state, self._paused_in = state, None
+        self._executions += state is State.EXECUTING
         if state is State.IDLE:
             self._paused_in = before if before in WORKING else State.REFLECTING
+
+    def end_step(self, name: str) -> None:
+        self._steps += 1
+        # After a hook's crash, a step may be wound up without having run.
+        excused = self._infer or self._court.in_force(rules.CRASH_CONTAINED)
+        if self._steps > self._executions and not excused:
+            message = f"{name} ran with no move to EXECUTING"
+            self._court.check(rules.LEGAL_TRANSITIONS, False, message, unless=(rules.HOOK_ORDER,))
 
     def rest(self, paused: bool) -> None:
         """Control is back with the caller."""

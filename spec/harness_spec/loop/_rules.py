@@ -52,6 +52,7 @@ FEATURES = {
     "replan": "the loop can go back to PLANNING",
     "review": "a hook can ask for a call to be reviewed",
     "batches": "a step can carry several calls",
+    "result-values": "`after_tool_call` is told the result's value",
     "every-state": "the loop reports each change of state, so that none is inferred",
 }
 
@@ -64,7 +65,7 @@ LEGAL_TRANSITIONS = Rule(
     fix="Change the state in one function, which looks the move up in the table.",
     note="A move needs its cause: a pause needs its reason, and only the caller's input leads out "
     "of IDLE. Without the feature `every-state`, only the states seen at hooks and returns are "
-    "judged.",
+    "judged; with it, every step must pass through EXECUTING.",
 )
 REJECTS_ILLEGAL_INPUT = Rule(
     "loop.rejects-illegal-input",
@@ -249,6 +250,18 @@ REVIEW_PAUSES = Rule(
     why="Some calls need a person's yes, and a no must hold.",
     fix="Pause with the call kept, and have `resume` take the decision.",
     needs=("review",),
+    note="Hooks may fire again after an approval. If the hook that asked for the review then asks "
+    "again, about the same arguments, the approval stands: a hook that always asks must not hold "
+    "the call for ever. If your hooks are told of approvals, have the adapter drop that request.",
+)
+RESULT_DELIVERED = Rule(
+    "loop.result-delivered",
+    SHOULD,
+    "`after_tool_call` is told the value that the caller gave for that call.",
+    why="A loop that loses a result, or swaps two in a batch, goes on as if the tool had said "
+    "something else.",
+    fix="Keep each value with its call's id, in the log too, and hand it on unchanged.",
+    needs=("result-values",),
 )
 LONG_PLANS = Rule(
     "loop.long-plans",

@@ -55,7 +55,7 @@ class Run(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Answer(Tagged):
-    """Answer the open calls: the first with `error` if it is set, the others with {"paid": []}."""
+    """Answer the open calls: the first with `error` if it is set, the others with a value."""
 
     error: str | None = None
 
@@ -147,6 +147,11 @@ class Result:
     error: str | None = None
 
 
+def value_for(call: str) -> Json:
+    """A fresh copy of the value with which a call succeeds."""
+    return {"paid": [call]}
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """A logged event, without its timestamps."""
@@ -186,6 +191,7 @@ class Hooked(Tagged):
     act: Act = Act.NOTHING
     arguments: Json = None
     message: str = ""  # what on_error was told
+    value: Json = None  # what after_tool_call was told
 
 
 @dataclass(frozen=True, slots=True)

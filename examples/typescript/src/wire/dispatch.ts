@@ -36,7 +36,8 @@ export interface DispatchAdapter {
 
 type ToolSpec = Omit<DispatchTool, "handler"> & { manner: "cooperative" | "stubborn" };
 type Setup = DispatchSettings & { tools: ToolSpec[] };
-type Ending = "returns" | "returns_null" | "transient" | "crashes" | "own_timeout" | "cancelled";
+type Success = "returns" | "returns_list" | "returns_null";
+type Ending = Success | "transient" | "crashes" | "own_timeout" | "cancelled";
 type Submit = {
   call: number;
   tool: string;
@@ -76,6 +77,7 @@ function open(adapter: DispatchAdapter, setup: Setup, stage: Stage) {
     });
     record("exited", { attempt, ending });
     if (ending === "returns") return { attempt };
+    if (ending === "returns_list") return [{ attempt }];
     if (ending === "returns_null") return null;
     if (ending === "cancelled") throw signal?.reason;
     if (ending === "transient") throw adapter.transient();

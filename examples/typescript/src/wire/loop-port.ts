@@ -25,8 +25,8 @@ export interface Reply {
   calls: { id: string; tool: string; args: JsonObject }[];
 }
 
-/** What a hook is told: the step's or tool's `name`, a call's `args`, an error's `message`. */
-export type Occasion = { name?: string; args?: JsonObject; message?: string };
+/** What a hook is told: the step's or tool's `name`, a call's `args` or `value`, a `message`. */
+export type Occasion = { name?: string; args?: JsonObject; value?: Json; message?: string };
 
 /** What a `before_tool_call` hook wants. The adapter does it by the loop's own means. */
 export type Wish = { args?: JsonObject; abort?: string; review?: boolean };
@@ -52,7 +52,16 @@ export interface LoopTarget<Event> {
 }
 
 export interface LoopAdapter<Event> {
-  features: ("replay" | "close" | "step-ids" | "replan" | "review" | "batches" | "every-state")[];
+  features: (
+    | "replay"
+    | "close"
+    | "step-ids"
+    | "replan"
+    | "review"
+    | "batches"
+    | "result-values"
+    | "every-state"
+  )[];
   /** Builds a session: a fresh one, or with the feature `replay` one from `log`. */
   build(standIns: LoopStandIns, log?: Event[]): LoopTarget<Event>;
   /** An event's type, and its payload without timestamps. */

@@ -168,7 +168,8 @@ class LoopWorld<Event> {
     return plan;
   }
 
-  #hook(subscriber: number, topic: Topic, { name = "", args, message }: Occasion = {}): Wish {
+  #hook(subscriber: number, topic: Topic, occasion: Occasion = {}): Wish {
+    const { name = "", args, value, message } = occasion;
     this.#countCallback();
     const act = this.#nextAct(topic, subscriber, name);
     if (args) append(this.#argsOf, name, args);
@@ -183,6 +184,7 @@ class LoopWorld<Event> {
       act,
       arguments: edited,
       message,
+      value: structuredClone(value),
     });
     if (act === "crash") throw new Error("the hook crashed");
     return act === "abort" ? { abort: "not allowed" } : { args: edited, review: act === "review" };
@@ -193,9 +195,9 @@ class LoopWorld<Event> {
   }
 
   #answer(answers: Answer[]): Promise<void> {
-    const results = answers.map(({ id, error }): Result => {
+    const results = answers.map(({ id, tool, error }): Result => {
       if (error !== null) return { id, error };
-      const value = { paid: [] };
+      const value = { paid: [tool] };
       this.#held.push(value);
       return { id, value };
     });
