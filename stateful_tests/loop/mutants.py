@@ -262,7 +262,7 @@ class CloseNeedsARunningSession(PlainLoop):
         super().close()
 
 
-@breaks("resume-needs-extension")
+@breaks("resume-needs-extension", "budget-never-overspent")  # what it renews, it overspends
 class ResumeRenewsTheAllowance(PlainLoop):
     renewed = (0, 0, 0)
 
