@@ -1,8 +1,10 @@
 """`harnesscheck prove`, as a user runs it."""
 
+import gc
 import json
 import re
 import sys
+import time
 
 import pytest
 
@@ -127,3 +129,18 @@ def test_the_example_on_the_proofs_page_is_refuted_as_the_page_says(project, cap
     assert main(re.search(r"\$ harnesscheck (prove --against .*)", page)[1].split()) == 1
     shown = " ".join(capsys.readouterr().out.split())
     assert "yours gives True and the spec's False, for kind=Kind.TIMEOUT, idempotent=False" in shown
+
+
+def test_what_the_garbage_collector_calls_is_not_blamed_on_the_function(capsys):
+    def timing(phase, info):  # Hypothesis installs one like it
+        time.perf_counter()
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(timing)
+    gc.set_threshold(1, 10**6)
+    try:
+        assert against(capsys, "should_retry=own:reordered") == (0, "confirmed", None)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(timing)
+    assert gc.isenabled()

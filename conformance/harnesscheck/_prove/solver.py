@@ -5,9 +5,11 @@ confirms the callers of a faulty function. Only its symbolic executor is used he
 nothing of contracts, and runs every callee's body.
 """
 
+import gc
 import inspect
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType
 
 import icontract._checkers
@@ -23,7 +25,7 @@ import crosshair.core_and_libs  # noqa: E402, F401 - registers the symbolic type
 from crosshair.core import deep_realize, explore_paths  # noqa: E402
 from crosshair.options import DEFAULT_OPTIONS  # noqa: E402
 from crosshair.statespace import RootNode, StateSpace, VerificationStatus  # noqa: E402
-from crosshair.tracers import PushedModule, TracingModule  # noqa: E402
+from crosshair.tracers import NoTracing, PushedModule, TracingModule  # noqa: E402
 
 vars(icontract._checkers).update(_checks)
 
@@ -54,10 +56,22 @@ def prove(claim: Claim, seconds: float = SECONDS) -> Result:
     Refuted takes a counterexample that fails again on plain values, with no solver.
     """
     try:
-        with stopped_after(4 * seconds + 5), inlined():
+        with stopped_after(4 * seconds + 5), inlined(), _collector_paused():
             return _search(claim, seconds)
     except Overdue:
         return Result(Status.UNKNOWN, 0, "one call did not return, and was interrupted")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Its callbacks and finalizers would run mid-path, and be taken for the claim's own calls."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _search(claim: Claim, seconds: float) -> Result:
@@ -78,6 +92,8 @@ def _search(claim: Claim, seconds: float) -> Result:
         outcome: object,
         *_error: object,
     ) -> tuple[object, ...] | None:
+        with NoTracing():  # type: ignore[no-untyped-call]
+            gc.collect(1)
         if outcome is _HOLDS or outcome is _EXCLUDED:
             tally.paths += outcome is _HOLDS
             return None
