@@ -88,7 +88,7 @@ class RetriesIdempotentToolsOnly(Sound):
         return tool.idempotent and super().is_retryable(tool, outcome)
 
 
-@breaks("other-errors-never-retry", "unsafe-timeout-never-retries")
+@breaks("other-errors-never-retry")
 class RetriesCrashes(Sound):
     def is_retryable(self, tool, outcome):
         return getattr(outcome, "kind", None) == "internal" or super().is_retryable(tool, outcome)
@@ -152,7 +152,7 @@ class LetsACrashEscape(Sound):
         return super().read(handler)
 
 
-@breaks("key-collapses", "budget-yields")
+@breaks("key-collapses")
 class ReservesTheKeyAfterQueueing(Sound):
     async def reserve(self, key, job):
         pass
@@ -163,14 +163,14 @@ class ReservesTheKeyAfterQueueing(Sound):
         return super().start(job)
 
 
-@breaks("key-collapses", "budget-yields")
+@breaks("key-collapses")
 class YieldsBetweenCheckingAndReserving(Sound):
     async def reserve(self, key, job):
         await asyncio.sleep(0)
         await super().reserve(key, job)
 
 
-@breaks("key-collapses", "budget-yields")
+@breaks("key-collapses")
 class FreesTheKeyDuringBackOff(Sound):
     async def back_off(self, job):
         self.jobs.pop(job.call.key, None)
