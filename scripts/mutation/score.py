@@ -86,4 +86,5 @@ def table(scores: Sequence[Score]) -> str:
 
 
 def _share(some: int, of: int) -> str:
-    return f"{some}/{of} ({some / of:.1%})" if of else "0/0"
+    # Rounded down, so that 100% means that none survived.
+    return f"{some}/{of} ({1000 * some // of / 10}%)" if of else "0/0"

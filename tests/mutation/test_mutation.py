@@ -34,6 +34,11 @@ def test_five_per_cent_may_survive_unexplained_and_no_more():
     assert not scored(("violation", None, 18), ("survived", None, 1)).passes
 
 
+def test_one_survivor_is_never_rounded_away():
+    column = scored(("violation", None, 2404), ("survived", None, 1)).column()
+    assert column["adjusted"] == "2404/2405 (99.9%)"
+
+
 def test_a_crash_of_the_suite_is_no_death():
     assert not scored(("suite crashed", None, 1)).passes
 
