@@ -80,8 +80,6 @@ class Chatty(PlainLoop):
 class TriesAgain(PlainLoop):
     """Gives its planner three tries, and puts an approved call past its hooks afresh."""
 
-    approved = None
-
     def make_plan(self):
         for _ in range(2):
             try:
@@ -93,13 +91,14 @@ class TriesAgain(PlainLoop):
         return super().make_plan()
 
     def decide(self, calls, allow):
-        self.approved = self.plan[self.at] if allow else None
+        self.plan[self.at]["approved"] = allow
         return self.resume(None) if allow else super().decide(calls, allow)
 
     def guard(self, step):
         arguments = copy.deepcopy(step["arguments"])
+        answered = (HookReview,) if step.get("approved") else ()
         for hook in self.hooks.get("before_tool_call", ()):
-            with suppress(*[HookReview] * (step == self.approved)):
+            with suppress(*answered):
                 hook(name=step["tool"], arguments=arguments)
         step["arguments"] = arguments
 
@@ -165,7 +164,7 @@ CORRECT = {
     "plain": target_of(PlainLoop),
     "hooks across their transitions": target_of(HooksAcrossTheirTransitions, UNSEEN),
     "chatty": target_of(Chatty, ["replay"]),
-    "tries again": target_of(TriesAgain, ["replay"]),
+    "tries again": target_of(TriesAgain),
     "async": Target(loop=async_adapter, features=FEATURES),
 }
 EFFORTS = ["quick", pytest.param("normal", marks=pytest.mark.slow)]

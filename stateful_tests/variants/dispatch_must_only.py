@@ -71,7 +71,6 @@ def adapter(setup):
 UNMET = (
     "key-remembers-success",
     "key-remembers-unknown",
-    "key-expires",
     "key-binds-call",
     "cancel-isolated",
     "cancel-reaches-handler",

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -53,6 +54,7 @@ def patchable():
     return (
         functions,
         threading.Thread.start,
+        ThreadPoolExecutor.shutdown,
         random.getstate(),
         sys.get_asyncgen_hooks(),
         asyncio._get_running_loop(),

@@ -94,7 +94,7 @@ def test_a_wait_that_nothing_will_end_is_a_mishap():
 def test_closing_leaves_no_patch_task_or_thread_behind():
     def state():
         clocks = (time.monotonic, monotonic, time.sleep, threading.Thread.start)
-        return clocks, random.getstate(), round(time.time() / 1e6)
+        return clocks, ThreadPoolExecutor.shutdown, random.getstate(), round(time.time() / 1e6)
 
     before, stage = state(), VirtualStage(seed=0)
     threads = []
