@@ -24,6 +24,7 @@ from harnesscheck._worker import Hello, Order, Source
 OUT_OF_TIME = "the search ran out of real time (see --part-timeout)"
 
 _BETWEEN_SCENARIOS = 180.0  # seconds for loading a target, or for the suite's own work
+_STACK_SAMPLES = 4  # one may fall between two of a slow target's calls
 _TAIL_BYTES = 8192
 _START = "from harnesscheck._worker import main; main()"
 _GONE = object()
@@ -138,9 +139,13 @@ class Worker:
                         sys.stderr.flush()
 
     def _ask_for_stack(self) -> None:
-        if sys.platform != "win32":
+        if sys.platform == "win32":
+            return
+        for _ in range(_STACK_SAMPLES):
             self._process.send_signal(signal.SIGUSR1)
             time.sleep(0.3)
+            if culprit_in(self._tail.decode(errors="replace")):
+                return
 
     def _exit_status(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):

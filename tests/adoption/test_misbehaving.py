@@ -7,10 +7,12 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from harnesscheck import _verify
+from harnesscheck import _verify, _watchdog
+from harnesscheck._culprit import culprit_in
 from harnesscheck._pool import Here
 from harnesscheck._shrink import Shrink
 from harnesscheck._subject import InProcess
@@ -91,6 +93,20 @@ def test_a_target_that_is_slow_in_every_step_runs_out_of_time(cli):
     (reason,) = reasons(ran)
     assert "--part-timeout" in reason and "in dawdle (targets.py" in reason
     assert ran.status == 3 and "holds" not in ran.verdicts.values()
+
+
+@posix
+def test_a_stack_that_shows_only_the_suite_is_asked_for_again(monkeypatch):
+    stacks = [f'File "{_watchdog.__file__}", line 1 in run', 'File "mine.py", line 7 in dawdle']
+    worker = object.__new__(_watchdog.Worker)
+
+    def dump(number):
+        worker._tail += f"Stack (most recent call first):\n  {stacks.pop(0)}\n".encode()
+
+    worker._tail, worker._process = b"", SimpleNamespace(send_signal=dump)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    worker._ask_for_stack()
+    assert culprit_in(worker._tail.decode()) == ", in dawdle (mine.py, line 7)"
 
 
 def test_a_failure_that_does_not_come_again_accuses_nobody(cli, only_fixed_cases):
