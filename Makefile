@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: verify test test-slow lint prove docs mutants variants mutation scoreboard bench typescript
+.PHONY: verify test test-slow test-release lint prove docs mutants variants mutation scoreboard bench typescript
 
 verify: $(VENV)/.base ## verify the reference
 	$(BIN)/harnesscheck verify --jobs 2
@@ -13,6 +13,9 @@ test: $(VENV)/.dev ## the tests that take minutes at most
 
 test-slow: $(VENV)/.all ## every mutant, every framework, every planted bug
 	$(BIN)/pytest -n auto -rfEs -m slow
+
+test-release: $(VENV)/.all ## release 1.0.0's programs, names and files, from git, on this code
+	$(BIN)/pytest -n auto -rfEs -m release tests/release
 
 typescript: ## build the TypeScript example, without which its tests are skipped; needs Node 20
 	cd examples/typescript && npm ci --no-audit --no-fund && npm run build

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.surface import listing
+from tests.surface.compatible import broken
 
 PINNED = set(listing.PINNED.read_text().splitlines())
 MODULES = sorted({*listing.public_modules(), *(p[7:] for p in PINNED if p.startswith("module "))})
@@ -26,7 +27,7 @@ def test_a_module_exports_exactly_what_is_pinned(module):
         if error.name.partition(".")[0] in listing.PACKAGES:
             raise
         pytest.skip(f"the extra that brings {error.name} is not installed")
-    assert {line for line in PINNED if owner(line) == module} - present == set(), "released"
+    assert broken({line for line in PINNED if owner(line) == module}, present) == set(), "released"
     assert present - PINNED == set(), PIN_IT
 
 
