@@ -1,26 +1,13 @@
 """Values on their way across a port. Each side gets its own copy, so neither can alter a fact."""
 
-import math
 import traceback
-from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from harness_spec import Json, JsonObject
+from harness_spec._json import copy_json
 
-_MAX_DEPTH = 100
-
-
-def as_json(value: object, depth: int = _MAX_DEPTH) -> Json:
-    """A deep copy. What is no JSON value becomes its type's name in angle brackets."""
-    if type(value) is str or type(value) is int or type(value) is bool or value is None:
-        return value
-    if isinstance(value, float) and math.isfinite(value):
-        return float(value)
-    if depth and isinstance(value, (dict, Mapping)):
-        return {str(key): as_json(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, (list, tuple)):
-        return [as_json(item, depth - 1) for item in value]
-    return f"<{type(value).__name__}>"
+as_json = partial(copy_json, lenient=True)
 
 
 def copy_object(value: JsonObject) -> dict[str, Json]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from harness_impl import Allow, Call, Edit, Harness, Limits, Policy, PullRequest, Reject, Step
+from harness_impl._log.records import SessionPause
 from harness_impl.gate import Budget, PerToolBudget, Recency, Regex, Whitelist
 from harness_spec.dispatch._trace import Ending
 from stateful_tests.joined import verdict
@@ -199,5 +200,5 @@ class JoinedHarness(RuleBasedStateMachine):
         verdict.check_planner(harness, audited, self.truth)
         verdict.check_books(harness, records, audited)
         SEEN.update(call.ending for call in audited.values())
-        SEEN.update(r["reason"] for r in records if r["type"] == "session.pause")
+        SEEN.update(r.reason for r in records if isinstance(r, SessionPause))
         SEEN.update("retry" for call in audited.values() if call.attempts > 1)

@@ -3,8 +3,8 @@
 import io
 from collections import Counter
 
-from harness_impl._log import MARKER, Reader
-from harness_impl.gate._gates import finder
+from harness_impl._log import Reader
+from harness_impl._log.records import Answer, ToolCall
 from harness_impl.gate._tokens import MARK
 from harness_spec.dispatch import _trace as trace
 from harness_spec.dispatch._judge import judge
@@ -16,11 +16,11 @@ def audited(content):
     """The log's records and calls, once the loop, gate and dispatch judges have passed it."""
     header, *records = Reader(io.BytesIO(content), "the log")
     calls = []
-    auditor = Auditor(header, finder, MARKER, calls.append)
+    auditor = Auditor(header, calls.append)
     breaches = [b for line, record in enumerate(records, 2) for b in auditor.see(line, record)]
     breaches += auditor.finish()
     assert not breaches, breaches
-    return records, {f"{header['session']}/{call.id}": call for call in calls}
+    return records, {f"{header.session}/{call.id}": call for call in calls}
 
 
 def check_timing(policy, truth):
@@ -64,7 +64,7 @@ def check_planner(harness, calls, truth):
 
 def check_books(harness, records, calls):
     verdicts = Counter(call.verdict for call in calls.values())
-    rows = [tuple(record["row"].values()) for record in records if "row" in record]
-    assert [(row.turn, row.tool, row.tokens) for row in harness.ledger] == rows
+    rows = [record.row for record in records if isinstance(record, Answer) and record.row]
+    assert list(harness.ledger) == rows
     assert harness.refusals == verdicts["refused"]
-    assert harness.used.tool_calls == sum(record["type"] == "tool.call" for record in records)
+    assert harness.used.tool_calls == sum(isinstance(record, ToolCall) for record in records)

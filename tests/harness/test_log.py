@@ -16,7 +16,7 @@ import jsonschema_rs
 import pytest
 
 from harness_impl import Call, Harness, Limits, LogError, Policy, PullRequest, Tool
-from harness_impl._log import schema
+from harness_impl._log._format import schema
 from harness_impl.gate import Budget, Regex
 from harness_impl.loop import ScriptedPlanner
 from harnesscheck._cli import main

@@ -2,73 +2,74 @@
 
 from collections.abc import Callable
 
+from harness_impl._log import records
 from harness_spec._json import canonical
+from harness_spec._judgement import Finding
 from harness_spec.dispatch import _rules as dispatch_rules
 from harness_spec.gate import _rules as gate_rules
 from harness_spec.loop import Ending, State
 from harness_spec.loop import _rules as loop_rules
-from harnesscheck._audit._dispatch import judge_call
-from harnesscheck._audit._gate import Finder, Gates
+from harnesscheck._audit._dispatch import Timeline
+from harnesscheck._audit._gate import Gates
 from harnesscheck._audit._loop import STOPS, Session
-from harnesscheck._audit._values import Breach, Breaches, Entry, Record, drained, shows_a_run
+from harnesscheck._audit._values import Breaches, Entry, drained, shows_a_run
 
-_BESIDE_A_CALL = ("gate.outcome", "attempt.start", "attempt.error")
-_ABOUT_A_CALL = (*_BESIDE_A_CALL, "tool.call", "tool.result", "tool.error")
-_NOT_EVENTS = (*_BESIDE_A_CALL, "restored")
-_AFTER_A_STEP = ("step.end", "step.start", "plan.request", "plan.commit")
+_AFTER_A_STEP = records.StepEnd | records.StepStart | records.PlanRequest | records.PlanCommit
 
 
 class Auditor:
-    """`listed` is told of each call once it is over. `marker` is what redaction leaves."""
+    """`listed` is told of each call once it is over."""
 
-    def __init__(
-        self, header: Record, finder: Finder, marker: str, listed: Callable[[Entry], object]
-    ) -> None:
+    def __init__(self, header: records.Header, listed: Callable[[Entry], object]) -> None:
         self._header, self._listed = header, listed
         self._breaches = Breaches()
-        self._session = Session(header["limits"], self._breaches)
-        self._gates = Gates(header, finder, marker, self._breaches)
+        self._session = Session(header.limits, self._breaches)
+        self._gates = Gates(header, self._breaches)
         self._open: dict[str, Entry] = {}
+        self._timelines: dict[str, Timeline] = {}  # of the open calls
         self._live: set[str] = set()  # the calls with an attempt under way in this process
 
     @property
     def ended(self) -> bool:
         return self._session.state is State.DONE
 
-    def see(self, line: int, record: Record) -> list[Breach]:
+    def see(self, line: int, record: records.Record) -> list[Finding]:
         """The breaches that this line brings to light."""
-        self._breaches.line, kind = line, record["type"]
-        entry = self._open.get(record["call"]) if kind in _ABOUT_A_CALL else None
-        if kind not in _NOT_EVENTS:
+        self._breaches.line = line
+        entry = self._open.get(record.call) if isinstance(record, records.AboutACall) else None
+        if isinstance(record, records.Event):
             self._session.event(record, is_open=entry is not None)
-        if kind in _AFTER_A_STEP or (kind == "session.complete" and not _is_closed(record)):
+        if isinstance(record, _AFTER_A_STEP):
             self._leave_step()
-        if kind == "tool.call":
-            self._request(line, record, entry)
-        elif entry is not None:
-            self._advance(line, record, entry)
-        elif kind in _ABOUT_A_CALL:
-            self._stray(line, record)
-        elif kind == "step.start":
-            self._gates.turn += 1
-        elif kind == "step.continue":
-            self._gates.next_batch()
-        elif kind == "restored":
-            self._restored(line, record)
-        elif kind == "session.complete":
-            return self.finish()
+        match record:
+            case records.ToolCall():
+                self._request(line, record, entry)
+            case _ if entry is not None:
+                self._advance(line, record, entry)
+            case _ if isinstance(record, records.AboutACall):
+                self._stray(line, record)
+            case records.StepStart():
+                self._gates.turn += 1
+            case records.StepContinue():
+                self._gates.next_batch()
+            case records.Restored():
+                self._restored(line, record)
+            case records.SessionComplete():
+                if record.ending is not Ending.CLOSED:  # a caller may close with calls still open
+                    self._leave_step()
+                return self.finish()
         return self._found()
 
-    def finish(self) -> list[Breach]:
+    def finish(self) -> list[Finding]:
         """Judge what can be judged of the calls that are still open."""
         self._session.interrupted()
         for entry in list(self._open.values()):
             self._close(entry)
-        self._gates.finish()
+        self._gates.judge.finish()
         return self._found()
 
-    def _found(self) -> list[Breach]:
-        return [*drained(self._gates.judgement), *drained(self._breaches)]
+    def _found(self) -> list[Finding]:
+        return [*drained(self._gates.judge.judgement), *drained(self._breaches)]
 
     def _leave_step(self) -> None:
         """No verdict stays in force beyond its step."""
@@ -77,30 +78,33 @@ class Auditor:
             self._breaches.demand(loop_rules.EVENTS_PAIRED, False, message)
             self._close(entry)
 
-    def _request(self, line: int, record: Record, twin: Entry | None) -> None:
+    def _request(self, line: int, record: records.ToolCall, twin: Entry | None) -> None:
         if twin is None:  # a second request is the loop judge's to blame
-            call, asked = record["call"], (record["tool"], record["arguments"])
+            call, asked = record.call, (record.tool, record.arguments)
             edited = canonical(self._session.planned.pop(call, asked)) != canonical(asked)
             self._open[call] = Entry(line, call, *asked, edited=edited)
+            self._timelines[call] = Timeline(self._open[call], self._header)
 
-    def _advance(self, line: int, record: Record, entry: Entry) -> None:
-        if record["type"] == "gate.outcome":
+    def _advance(self, line: int, record: records.Record, entry: Entry) -> None:
+        was_live = entry.live
+        entry.apply(record)
+        self._timelines[entry.id].tell(line, record)
+        if isinstance(record, records.GateOutcome):
             self._gates.decided(entry, record)
-            return
-        entry.history.append((line, record))
-        if record["type"] == "attempt.start":
+        elif isinstance(record, records.AttemptStart):
             self._start_attempt(entry)
-            self._check_number(entry, record["attempt"])
-        elif record["type"] == "attempt.error":
+            self._check_number(entry, record.attempt)
+        elif isinstance(record, records.AttemptError):
             message = f"call #{entry.line} has an attempt that failed, and never started"
-            if self._breaches.demand(dispatch_rules.ENVELOPE_TRUTHFUL, entry.live, message):
-                self._check_number(entry, record["attempt"])
-            self._set_live(entry, False)
-        else:
-            entry.ending = "ok" if record["type"] == "tool.result" else record["error"]
-            entry.reason = entry.reason or record.get("message", "")
-            if entry.ending == "cancelled":  # it has no envelope, so the judge does not count
-                self._check_number(entry, record.get("attempts", entry.attempts))
+            if self._breaches.demand(dispatch_rules.ENVELOPE_TRUTHFUL, was_live, message):
+                self._check_number(entry, record.attempt)
+            self._live.discard(entry.id)
+        elif isinstance(record, records.Answer):
+            entry.ending = "ok"
+            if isinstance(record, records.ToolError):
+                entry.ending, entry.reason = record.error, entry.reason or record.message
+            if entry.ending == "cancelled" and record.attempts is not None:
+                self._check_number(entry, record.attempts)  # with no envelope, the judge does not
             self._gates.ended(entry, record)
             self._close(entry)
 
@@ -111,52 +115,42 @@ class Auditor:
     def _start_attempt(self, entry: Entry) -> None:
         message = f"call #{entry.line} started an attempt before its last one had ended"
         self._breaches.demand(dispatch_rules.ENVELOPE_TRUTHFUL, entry.id not in self._live, message)
-        entry.attempts += 1
         self._gates.dispatched(entry)
-        self._set_live(entry, True)
-        limit = self._header["policy"]["concurrency"]
+        self._live.add(entry.id)
+        limit = self._header.policy.concurrency
         message = f"{len(self._live)} attempts are live, and the limit is {limit}"
         within = limit is None or len(self._live) <= limit
         self._breaches.demand(dispatch_rules.CONCURRENCY_BOUNDED, within, message)
 
-    def _set_live(self, entry: Entry, live: bool) -> None:
-        (self._live.add if live else self._live.discard)(entry.id)
-        entry.live = live
-
-    def _restored(self, line: int, record: Record) -> None:
+    def _restored(self, line: int, record: records.Restored) -> None:
         self._session.interrupted()
         self._live.clear()
-        for entry in self._open.values():
-            entry.history.append((line, record))
+        for timeline in self._timelines.values():
+            timeline.tell(line, record)
 
     def _close(self, entry: Entry) -> None:
         del self._open[entry.id]
-        self._set_live(entry, False)
+        self._live.discard(entry.id)
+        timeline = self._timelines.pop(entry.id)
         if entry.verdict == "allowed" and entry.ending != "refused":
-            self._breaches.findings += judge_call(self._header, entry)
+            self._breaches.findings += timeline.findings()
         self._listed(entry)
 
-    def _stray(self, line: int, record: Record) -> None:
+    def _stray(self, line: int, record: records.AboutACall) -> None:
         """A line about a call that is over, or that the loop never requested."""
-        kind, call = record["type"], record["call"]
-        if kind == "tool.error" and record["error"] in STOPS and call in self._session.planned:
-            tool, arguments = self._session.planned.pop(call)
-            stopped = record["error"]
+        call, planned = record.call, self._session.planned
+        if isinstance(record, records.ToolError) and record.error in STOPS and call in planned:
+            stopped = record.error
             message = f"call {call} was {stopped}, yet it has an attempt, a value or a row"
-            unrun = not shows_a_run(record) and "row" not in record
+            unrun = not shows_a_run(record) and record.row is None
             self._breaches.demand(gate_rules.REFUSAL_NEVER_RUNS, unrun, message)
-            self._listed(Entry(line, call, tool, arguments, stopped, record["message"], stopped))
-        elif kind == "gate.outcome":
+            self._listed(Entry(line, call, *planned.pop(call), stopped, record.message, stopped))
+        elif isinstance(record, records.GateOutcome):
             message = f"call {call} has a verdict, but is not waiting for one"
             self._breaches.demand(gate_rules.EVERY_CALL_AUDITED, False, message)
-        elif kind == "tool.error":
+        elif isinstance(record, records.ToolError):
             message = f"call {call} has an error, but is not waiting for a result"
             self._breaches.demand(loop_rules.RESULT_MATCHES_STEP, False, message)
         else:
             message = f"call {call} ran, with no verdict in force that allowed it"
             self._breaches.demand(gate_rules.REFUSAL_NEVER_RUNS, False, message)
-
-
-def _is_closed(record: Record) -> bool:
-    """A caller may close a session whose calls are still open."""
-    return Ending(record["ending"]) is Ending.CLOSED

@@ -1,42 +1,36 @@
 """A log's verdicts, attempts and rows, as facts for the gate judge."""
 
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
-
+from harness_impl._log import MARKER, records
+from harness_impl.gate._gates import finder
 from harness_spec._json import Json, canonical
-from harness_spec.gate import ORDER, GateDecision, Row
+from harness_spec.gate import ORDER
 from harness_spec.gate import _rules as rules
 from harness_spec.gate import _trace as trace
 from harness_spec.gate._judge import Judge
 from harness_spec.gate._values import first_denial
-from harnesscheck._audit._values import Breaches, Entry, Record, shows_a_run
-
-Finder: TypeAlias = Callable[[str], Callable[[str], bool]]  # from a pattern to a test for it
+from harnesscheck._audit._values import Breaches, Entry, shows_a_run
 
 _FEATURES = frozenset({"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"})
 
 
 class Gates:
-    def __init__(self, header: Record, finder: Finder, marker: str, breaches: Breaches) -> None:
-        setup = _setup(header["policy"])
-        self._names = [gate["name"] for gate in header["policy"]["gates"]]
+    def __init__(self, header: records.Header, breaches: Breaches) -> None:
+        setup = _setup(header.policy)
+        self._names = [gate.name for gate in header.policy.gates]
         if len(set(self._names)) < len(self._names):
             raise ValueError("the policy has two gates of one name")
-        self._marker = marker if header["redacted"] else None
+        self._redacted = header.redacted
         self._blind = self._is_redacted(setup.patterns)
         self._finders = {p: finder(p) for p in setup.patterns if not self._is_redacted(p)}
         self._match_on_trust = False
-        self._judge = Judge(setup, _FEATURES, self._search)
-        self.judgement = self._judge.judgement
+        self.judge = Judge(setup, _FEATURES, self._search)
         self._breaches = breaches
         self._asked: set[int] = set()
         self._last_turn = -1
         self.turn = 0
 
-    def decided(self, entry: Entry, record: Record) -> None:
-        decisions = tuple(
-            GateDecision(d["gate"], d["allowed"], d.get("reason", "")) for d in record["decisions"]
-        )
+    def decided(self, entry: Entry, record: records.GateOutcome) -> None:
+        decisions = record.decisions
         denial = first_denial(decisions)
         message = f"call #{entry.line} ran before it had a verdict"
         self._breaches.demand(rules.REFUSAL_NEVER_RUNS, not entry.attempts, message)
@@ -48,19 +42,17 @@ class Gates:
         entry.verdict = "allowed" if denial is None else "refused"
         entry.reason = "" if denial is None else f"{denial.gate}: {denial.reason}"
         self._ask(entry, matched=denial is not None and denial.gate == "regex")
-        self._see(trace.Decided(entry.line, record["turn"], entry.tool, denial is None, decisions))
+        self._see(trace.Decided(entry.line, record.turn, entry.tool, denial is None, decisions))
 
     def dispatched(self, entry: Entry) -> None:
         self._ask(entry)
         self._see(trace.Dispatched(entry.line))
 
-    def ended(self, entry: Entry, record: Record) -> None:
+    def ended(self, entry: Entry, record: records.Answer) -> None:
         self._ask(entry)
         if entry.ending != "refused" or shows_a_run(record):
             self.dispatched(entry)
-        row = record.get("row")
-        rows = (Row(row["turn"], row["tool"], row["tokens"]),) if row else ()
-        tokens = row["tokens"] if row else None
+        rows, tokens = ((record.row,), record.row.tokens) if record.row else ((), None)
         output = trace.Output(None, tokens, tokens) if entry.ending == "ok" else None
         self._see(trace.Ended(entry.line, output, rows))
         self._asked.discard(entry.line)
@@ -68,9 +60,6 @@ class Gates:
     def next_batch(self) -> None:
         """The rest of a split step is gated after the first part's rows are booked."""
         self._last_turn = -1
-
-    def finish(self) -> None:
-        self._judge.finish()
 
     def _ask(self, entry: Entry, matched: bool = False) -> None:
         if entry.line in self._asked:
@@ -90,22 +79,21 @@ class Gates:
         return found_in is not None and not self._is_redacted(text) and found_in(text)
 
     def _is_redacted(self, value: Json) -> bool:
-        return self._marker is not None and self._marker in canonical(value)
+        return self._redacted and MARKER in canonical(value)
 
     def _see(self, fact: trace.Fact) -> None:
-        self._judge.see(fact, self._breaches.line)
+        self.judge.see(fact, self._breaches.line)
 
 
-def _setup(policy: Record) -> trace.Setup:
-    gates: Mapping[str, Record] = {gate["name"]: gate for gate in policy["gates"]}
-    whitelist, recency = gates.get("whitelist"), gates.get("recency", {})
+def _setup(policy: records.Policy) -> trace.Setup:
+    gates = {str(name): records.Gate(name) for name in ORDER} | {g.name: g for g in policy.gates}
     return trace.Setup(
-        allowed=None if whitelist is None else tuple(whitelist["tools"]),
-        patterns=tuple(gates.get("regex", {}).get("patterns", ())),
-        window=recency.get("window"),
-        refreshers=tuple(recency.get("refreshers", ())),
-        budget=gates.get("budget", {}).get("tokens"),
-        shares=gates.get("per-tool", {}).get("shares", {}),
-        cap=policy["output_cap"],
+        allowed=gates["whitelist"].tools,
+        patterns=gates["regex"].patterns,
+        window=gates["recency"].window,
+        refreshers=gates["recency"].refreshers,
+        budget=gates["budget"].tokens,
+        shares=gates["per-tool"].shares or {},
+        cap=policy.output_cap,
         custom=tuple(trace.UserGate(name) for name in gates if name not in ORDER),
     )

@@ -4,8 +4,10 @@ The loop judge takes names as it finds them. In a log, a name that comes round a
 call that is over, or was refused, run under a new verdict.
 """
 
+from harness_impl._log import records
+from harness_impl._log._format import TYPES
 from harness_spec.loop import _rules as rules
-from harnesscheck._audit._values import Breaches, Record
+from harnesscheck._audit._values import Breaches
 
 
 class Ids:
@@ -15,27 +17,25 @@ class Ids:
         self._step: str | None = None  # the one under way
         self._lost = False  # after one fault, every later id would be wrong too
 
-    def see(self, record: Record) -> None:
-        match kind := record["type"]:
-            case "plan.request" | "plan.draft":
-                self._expect(kind, record["plan"], self._plans + 1)
-            case "plan.commit":
+    def see(self, event: records.Event) -> None:
+        match event:
+            case records.PlanRequest() | records.PlanDraft():
+                self._expect(event, event.plan, self._plans + 1)
+            case records.PlanCommit():
                 self._plans, self._steps, self._step = self._plans + 1, 0, None
-                self._expect(kind, record["plan"], self._plans)
-            case "step.start":
+                self._expect(event, event.plan, self._plans)
+            case records.StepStart():
                 self._steps += 1
                 self._step = f"{self._plans}.{self._steps}"
-                self._expect(kind, record["step"], self._step)
-            case "step.continue":
-                self._expect(kind, record["step"], self._step)
-            case "step.end":
-                self._expect(kind, record["step"], self._step)
-                self._step = None
-            case "tool.call":
-                self._expect(kind, record["call"].rpartition(".")[0], self._step)
+                self._expect(event, event.step, self._step)
+            case records.StepContinue() | records.StepEnd():
+                self._expect(event, event.step, self._step)
+                self._step = None if isinstance(event, records.StepEnd) else self._step
+            case records.ToolCall():
+                self._expect(event, event.call.rpartition(".")[0], self._step)
 
-    def _expect(self, kind: str, found: object, due: object) -> None:
+    def _expect(self, event: records.Event, found: object, due: object) -> None:
         if found != due and not self._lost:
-            self._lost = True
+            self._lost, kind = True, TYPES[type(event)]
             instead = "no step is under way" if due is None else f"{due} is due"
             self._breaches.demand(rules.FOLLOWS_PLAN, False, f"{kind} for {found}, where {instead}")

@@ -3,8 +3,11 @@
 The judge is given no arguments, since a log cannot tell a hook's edit from any other change.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 
+from harness_impl._log import records
+from harness_impl._log._format import TYPES
 from harness_spec import Json
 from harness_spec._json import canonical
 from harness_spec.loop import Budget, Ending, Input, Reason, State, Topic, accepts
@@ -13,17 +16,16 @@ from harness_spec.loop import _trace as trace
 from harness_spec.loop._judge import Judge
 from harness_spec.loop._trace import Act
 from harnesscheck._audit._ids import Ids
-from harnesscheck._audit._values import Breaches, Record
+from harnesscheck._audit._values import Breaches
 
 _FEATURES = frozenset({"batches", "close", "review", "step-ids"})
-_LIMITS = ("turns", "tool_calls", "time_ms", "model_requests")
 _LIFTED = 2**62  # the extension that stands for a limit taken away
 
 STOPS = {"aborted": Act.ABORT, "blocked": Act.CRASH, "rejected": None}
 
 
 class Session:
-    def __init__(self, limits: Record, breaches: Breaches) -> None:
+    def __init__(self, limits: Budget, breaches: Breaches) -> None:
         self._breaches = breaches
         self._ids = Ids(breaches)
         self._judge: Judge | None = None
@@ -33,13 +35,13 @@ class Session:
         self._limits = limits
         self._events = self._next_seq = self._at = 0
         self._asking = False  # a model request has had no commit yet
-        self._draft: Record | None = None
-        self._under_review: Record = {}
+        self._draft: records.PlanDraft | None = None
+        self._under_review: records.SessionPause | None = None
         self._approved: dict[str, str] = {}
 
-    def event(self, record: Record, is_open: bool) -> None:
+    def event(self, record: records.Event, is_open: bool) -> None:
         """`is_open`: the call that the event names is waiting for its result."""
-        kind, seq, self._at = record["type"], record["seq"], record["at_ms"]
+        kind, seq, self._at = TYPES[type(record)], record.seq, record.at_ms
         message = f"this is event {seq} where {self._next_seq} is due: one was added or removed"
         self._breaches.demand(rules.EVENTS_APPEND_ONLY, seq == self._next_seq, message)
         self._next_seq = seq + 1
@@ -67,90 +69,86 @@ class Session:
         message = f"{kind} in a session that {standing}"
         return self._breaches.demand(rules.LEGAL_TRANSITIONS, timely, message)
 
-    def _tell(self, record: Record, is_open: bool) -> None:
-        match record["type"]:
-            case "session.start":
-                self._start(record["limits"])
-            case "plan.request":
+    def _tell(self, record: records.Event, is_open: bool) -> None:
+        match record:
+            case records.SessionStart():
+                self._start(record.limits)
+            case records.PlanRequest():
                 if self._asking:
                     self._planned(None)
                 self._asking = True
-            case "plan.draft":
+            case records.PlanDraft():
                 self._draft = record
-            case "plan.commit":
-                self._planned(
-                    record if "steps" in record else self._draft or {**record, "steps": ()}
-                )
-            case "tool.call":
+            case records.PlanCommit():
+                plan = record if record.steps is not None else self._draft or record
+                self._planned(plan.steps or (), plan.plan)
+            case records.ToolCall():
                 self._request(record)
-            case "tool.result" | "tool.error" if is_open:
-                result = trace.Result(record["call"], record.get("error"))
-                self._see(trace.Gave(self._at, Input.RESULT, (result,)))
-            case "tool.error" if act := STOPS.get(record["error"]):
-                self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record["call"], act)
-            case "step.end":
-                self._hooked(State.REFLECTING, Topic.AFTER_STEP, record["step"], Act.NOTHING)
-            case "session.error" if self._asking and self._draft is None:
+            case records.ToolResult() | records.ToolError() if is_open:
+                error = record.error if isinstance(record, records.ToolError) else None
+                self._see(trace.Gave(self._at, Input.RESULT, (trace.Result(record.call, error),)))
+            case records.ToolError() if act := STOPS.get(record.error):
+                self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record.call, act)
+            case records.StepEnd():
+                self._hooked(State.REFLECTING, Topic.AFTER_STEP, record.step, Act.NOTHING)
+            case records.SessionError() if self._asking and self._draft is None:
                 self._planned(None)
-            case "session.error":
+            case records.SessionError():
                 self._hooked(self.state, Topic.ON_ERROR, "", Act.CRASH)
-            case "session.pause":
+            case records.SessionPause():
                 self._pause(record)
-            case "session.resume":
+            case records.SessionResume():
                 self._resume(record)
-            case "session.complete":
-                self._complete(record["ending"])
+            case records.SessionComplete():
+                self._complete(record.ending)
 
-    def _start(self, limits: Record) -> None:
+    def _start(self, limits: Budget) -> None:
         message = "the session started under other limits than the header's"
-        same = all(limits[name] == self._limits[name] for name in _LIMITS)
-        self._breaches.demand(rules.BUDGET_NEVER_OVERSPENT, same, message)
+        self._breaches.demand(rules.BUDGET_NEVER_OVERSPENT, limits == self._limits, message)
         self._limits = limits
-        budget = Budget(*(limits[name] for name in _LIMITS))
-        self._judge = Judge(trace.Setup((), budget, subscribers=0), _FEATURES, self._breaches)
+        self._judge = Judge(trace.Setup((), limits, subscribers=0), _FEATURES, self._breaches)
         self._see(trace.Gave(self._at, Input.RUN))
 
-    def _planned(self, plan: Record | None) -> None:
+    def _planned(self, plan: Sequence[records.Step] | None, number: int = 0) -> None:
         self._asking, self._draft, self.planned = False, None, {}
         self._approved.clear()
         self.state = State.PLANNING
-        steps = None if plan is None else tuple(self._steps(plan))
+        steps = None if plan is None else tuple(self._steps(plan, number))
         self._see(trace.Planned(self._at, self.state, steps))
 
-    def _steps(self, plan: Record) -> Iterator[trace.PlannedStep]:
-        for number, step in enumerate(plan["steps"], 1):
-            name = f"{int(plan['plan'])}.{number}"
-            calls = {f"{name}.{n}": call for n, call in enumerate(step["calls"], 1)}
-            self.planned.update({id: (c["tool"], c["arguments"]) for id, c in calls.items()})
+    def _steps(self, steps: Sequence[records.Step], plan: int) -> Iterator[trace.PlannedStep]:
+        for number, step in enumerate(steps, 1):
+            name = f"{plan}.{number}"
+            calls = {f"{name}.{n}": call for n, call in enumerate(step.calls, 1)}
+            self.planned.update({id: (c.tool, c.arguments) for id, c in calls.items()})
             yield trace.PlannedStep(name, tuple(map(trace.Call, calls)))
 
-    def _request(self, record: Record) -> None:
-        call = record["call"]
+    def _request(self, record: records.ToolCall) -> None:
+        call = record.call
         if (approved := self._approved.pop(call, None)) is not None:
             message = f"{call} was requested, but not as the reviewer had approved it"
             self._breaches.demand(rules.REVIEW_PAUSES, approved == _wording(record), message)
         self._returned(State.AWAITING_TOOL, Reason.TOOL_CALL, trace.Call(call))
 
-    def _pause(self, record: Record) -> None:
-        reason, self.paused = Reason(record["reason"]), True
+    def _pause(self, record: records.SessionPause) -> None:
+        reason, self.paused = Reason(record.reason), True
         if reason is Reason.REVIEW:
             self._under_review = record
-            self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record["call"], Act.REVIEW)
-            self._returned(State.IDLE, reason, trace.Call(record["call"]))
+            self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record.call, Act.REVIEW)
+            self._returned(State.IDLE, reason, trace.Call(record.call))
         else:
             self._returned(State.IDLE, reason)
 
-    def _resume(self, record: Record) -> None:
-        extra = _extension(self._limits, record["limits"])
-        verdict = record["decision"] and record["decision"]["verdict"]
-        if verdict is not None:
-            call = record["decision"]["call"]
-            message = f"a reviewer decided on {call}, which was not under review"
-            named = call == self._under_review.get("call")
-            if self._breaches.demand(rules.REVIEW_PAUSES, named, message) and verdict == "allow":
-                self._approved[call] = _wording(self._under_review)
-        self._limits, self.paused, self._under_review = record["limits"], False, {}
-        allow = None if verdict is None else verdict != "reject"
+    def _resume(self, record: records.SessionResume) -> None:
+        extra, allow = _extension(self._limits, record.limits), None
+        if decision := record.decision:
+            message = f"a reviewer decided on {decision.call}, which was not under review"
+            asked, allow = self._under_review, decision.verdict != "reject"
+            if asked is None or asked.call != decision.call:
+                self._breaches.demand(rules.REVIEW_PAUSES, False, message)
+            elif decision.verdict == "allow":
+                self._approved[asked.call] = _wording(asked)
+        self._limits, self.paused, self._under_review = record.limits, False, None
         self._see(trace.Gave(self._at, Input.RESUME, extra=extra, allow=allow))
 
     def _complete(self, ending: str) -> None:
@@ -173,13 +171,13 @@ class Session:
             self._judge.see(fact)
 
 
-def _wording(record: Record) -> str:
-    return canonical([record["tool"], record["arguments"]])
+def _wording(record: records.ToolCall | records.SessionPause) -> str:
+    return canonical([record.tool, record.arguments])
 
 
-def _extension(old: Mapping[str, int | None], new: Mapping[str, int | None]) -> Budget | None:
+def _extension(old: Budget, new: Budget) -> Budget | None:
     extras = [
         _LIFTED if now is None and was is not None else max((now or 0) - (was or 0), 0)
-        for was, now in ((old[name], new[name]) for name in _LIMITS)
+        for was, now in zip(astuple(old), astuple(new), strict=True)
     ]
     return Budget(*extras) if any(extras) else None

@@ -1,19 +1,17 @@
 """What an audit keeps of a call, and what it reports."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from harness_impl._log import records
+from harness_impl._log.progress import Progress
 from harness_spec import Json, Rule
 from harness_spec._judgement import Finding, Judgement
 
-# A line that has passed the schema of its type, which says what each field holds.
-Record: TypeAlias = Mapping[str, Any]
-
 
 @dataclass(slots=True)
-class Entry:
+class Entry(Progress):
     """One call. The judges know it by `line`, the number of the line that requested it."""
 
     line: int
@@ -23,17 +21,7 @@ class Entry:
     verdict: str = "undecided"  # allowed, refused; or aborted, blocked, rejected before the gates
     reason: str = ""
     ending: str = "unfinished"  # ok, or the error
-    attempts: int = 0
-    live: bool = False
     edited: bool = False  # it was requested otherwise than it was planned
-    history: list[tuple[int, Record]] = field(default_factory=list)  # its attempts and its answer
-
-
-@dataclass(frozen=True, slots=True)
-class Breach:
-    rule: str
-    line: int
-    message: str
 
 
 class Breaches(Judgement):
@@ -45,16 +33,7 @@ class Breaches(Judgement):
 
     line = 0
 
-    def check(
-        self,
-        rule: Rule,
-        holds: bool,
-        fact: int,
-        message: str,
-        *,
-        within: Sequence[Rule] = (),
-        unless: Sequence[Rule] = (),
-    ) -> bool:
+    def check(self, rule: Rule, holds: bool, fact: int, message: str, **_: Sequence[Rule]) -> bool:
         return self.demand(rule, holds, message)
 
     def demand(self, rule: Rule, holds: bool, message: str) -> bool:
@@ -63,15 +42,15 @@ class Breaches(Judgement):
         return holds
 
 
-def shows_a_run(error: Record) -> bool:
-    """Whether a `tool.error` line holds something that only a handler could have left."""
-    return bool(error.get("attempts")) or error["value"] is not None
+def shows_a_run(answer: records.Answer) -> bool:
+    """Whether an answer holds something that only a handler could have left."""
+    return bool(answer.attempts) or answer.value is not None
 
 
-def drained(judgement: Judgement) -> list[Breach]:
-    """Take the findings out, so that they do not pile up."""
+def drained(judgement: Judgement) -> list[Finding]:
+    """Take the findings out, so that they do not pile up. Their `fact` is a line number."""
     found, judgement.findings = judgement.findings, []
     return [
-        Breach(f.rule, f.fact, re.sub(r"call #(\d+)", r"the call on line \1", f.message))
+        Finding(f.rule, f.fact, re.sub(r"call #(\d+)", r"the call on line \1", f.message))
         for f in found
     ]

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO
 
-from harness_impl._log import MARKER, LogError, Reader, Record
-from harness_impl.gate._gates import finder
+from harness_impl._log import LogError, Reader
+from harness_impl._log.records import Header
 from harness_spec import RULES
-from harnesscheck._audit import Auditor, Breach, Entry
+from harness_spec._judgement import Finding
+from harnesscheck._audit import Auditor, Entry
 from harnesscheck._errors import UsageError
 from harnesscheck._terminal import paint, wants_colour
 from harnesscheck._text import brief, plural, printable
@@ -46,10 +47,10 @@ def _opened(path: str) -> AbstractContextManager[BinaryIO]:
 def _audit(reader: Reader, report: "_Report") -> None:
     records = iter(reader)
     header = next(records, None)
-    if header is None:
+    if not isinstance(header, Header):
         raise LogError(f"{reader.name} is {'cut short in its header' if reader.torn else 'empty'}")
     try:
-        auditor = Auditor(header, finder, MARKER, report.list)
+        auditor = Auditor(header, report.list)
     except ValueError as error:  # a policy that makes no sense, such as a bad pattern
         raise reader.error(str(error)) from None
     report.begin(header)
@@ -66,7 +67,7 @@ def _audit(reader: Reader, report: "_Report") -> None:
         report.notes.append(f"line {reader.line} is cut short, as after a crash, and was left out")
     if not auditor.ended:
         report.notes.append("the log stops before the session's end")
-    if header["redacted"]:
+    if header.redacted:
         report.notes.append("the log is redacted; patterns were not tried on what is hidden")
 
 
@@ -76,12 +77,12 @@ class _Report:
     def __init__(self) -> None:
         self.breach_count = 0
         self.notes: list[str] = []
-        self._breaches: list[Breach] = []
+        self._breaches: list[Finding] = []
         self._verdicts: Counter[str] = Counter()
         self._colour = wants_colour()
 
-    def begin(self, header: Record) -> None:
-        print(printable(f"session {header['session']} {header.get('time', '')}".rstrip()))
+    def begin(self, header: Header) -> None:
+        print(printable(f"session {header.session} {header.time}".rstrip()))
         print(_row("line", "call", "verdict", "attempts", "result", "tool"))
 
     def list(self, entry: Entry) -> None:
@@ -94,7 +95,7 @@ class _Report:
             what += f"  <- {entry.reason:.{_MAX_REASON}}"
         print(printable(_row(entry.line, entry.id, entry.verdict, entry.attempts, ending, what)))
 
-    def add(self, breaches: Iterable[Breach]) -> None:
+    def add(self, breaches: Iterable[Finding]) -> None:
         for breach in breaches:
             self.breach_count += 1
             if self.breach_count <= _MAX_BREACHES_SHOWN:
@@ -105,7 +106,7 @@ class _Report:
         for breach in self._breaches:
             word = paint("violated", "red", self._colour)
             print(f"{word}  {breach.rule} ({RULES[breach.rule].level})")
-            print(printable(f"    line {breach.line}: {breach.message}"))
+            print(printable(f"    line {breach.fact}: {breach.message}"))
         if self.breach_count > len(self._breaches):
             print(f"and {self.breach_count - len(self._breaches):,} more")
         for note in self.notes:

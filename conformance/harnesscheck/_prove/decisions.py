@@ -11,6 +11,7 @@ from functools import cache
 from typing import get_type_hints
 
 import harness_spec
+from harness_spec._contracts import Condition, conditions
 from harnesscheck._prove.claim import Broken, parameters_of
 from harnesscheck._prove.domain import is_provable
 
@@ -26,50 +27,26 @@ NOT_PROVED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Condition:
-    test: Function
-    places: tuple[int, ...]  # of its parameters among the function's, `result` coming last
-
-    def holds(self, values: Sequence[object]) -> bool:
-        return bool(self.test(*[values[place] for place in self.places]))
-
-    @property
-    def line(self) -> int:
-        return self.test.__code__.co_firstlineno
-
-
-@dataclass(frozen=True, slots=True)
 class Decision:
     name: str
     function: Function  # as the spec exports it, checking its contract at every call
     body: Function
     parameters: Mapping[str, object]
     returns: object
-    requires: tuple[Condition, ...]
-    ensures: tuple[Condition, ...]
+    requires: Sequence[Condition]
+    ensures: Sequence[Condition]
 
     def admits(self, arguments: Sequence[object]) -> bool:
-        for condition in self.requires:  # noqa: SIM110 - `all` is slow under the tracer
-            if not condition.holds(arguments):
+        for test, pick in self.requires:  # noqa: SIM110 - `all` is slow under the tracer
+            if not test(*pick(arguments)):
                 return False
         return True
 
 
 def decision_of(function: Function, name: str) -> Decision:
     body = inspect.unwrap(function)
-    parameters = parameters_of(body)
-    names = [*parameters, "result"]
-
-    def condition(test: Function) -> Condition:
-        return Condition(test, tuple(map(names.index, inspect.signature(test).parameters)))
-
-    # icontract keeps alternatives for inherited methods. A function has one group at most.
-    (required,) = getattr(function, "__preconditions__", None) or [[]]
-    ensured = getattr(function, "__postconditions__", [])
-    requires = tuple(condition(contract.condition) for contract in required)
-    ensures = tuple(condition(contract.condition) for contract in ensured)
     returns = get_type_hints(body).get("return")
-    return Decision(name, function, body, parameters, returns, requires, ensures)
+    return Decision(name, function, body, parameters_of(body), returns, *conditions(function))
 
 
 @cache
@@ -86,7 +63,7 @@ def candidates() -> tuple[Decision, ...]:
 
 
 def _decides(function: Function) -> bool:
-    if hasattr(function, "__postconditions__"):
+    if any(conditions(function)):
         return True
     if function.__name__.startswith("_"):
         return False

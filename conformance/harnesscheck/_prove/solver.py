@@ -12,22 +12,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 
-import icontract._checkers
+import crosshair.core_and_libs  # noqa: F401 - registers the symbolic types
+from crosshair.core import deep_realize, explore_paths
+from crosshair.options import DEFAULT_OPTIONS
+from crosshair.statespace import RootNode, StateSpace, VerificationStatus
+from crosshair.tracers import NoTracing, PushedModule, TracingModule
 
+from harness_spec._contracts import switch_on
 from harnesscheck._prove.claim import SECONDS, Broken, Claim, Excluded, Result, Status
 from harnesscheck._prove.decisions import inlined
 from harnesscheck._prove.domain import assembler, leaves, spell_arguments
 from harnesscheck._prove.watchdog import Overdue, stopped_after
 
-# Importing CrossHair switches icontract off for the whole process, so that is undone.
-_checks = dict(vars(icontract._checkers))
-import crosshair.core_and_libs  # noqa: E402, F401 - registers the symbolic types
-from crosshair.core import deep_realize, explore_paths  # noqa: E402
-from crosshair.options import DEFAULT_OPTIONS  # noqa: E402
-from crosshair.statespace import RootNode, StateSpace, VerificationStatus  # noqa: E402
-from crosshair.tracers import NoTracing, PushedModule, TracingModule  # noqa: E402
-
-vars(icontract._checkers).update(_checks)
+switch_on()  # importing CrossHair has switched the contracts off
 
 _EXCLUDED, _HOLDS, _FAILS = "excluded", "holds", "fails"
 _OUTSIDE = ("time", "random", "secrets", "uuid", "os", "posix", "nt", "io", "_io")

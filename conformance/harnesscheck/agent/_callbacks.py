@@ -12,6 +12,7 @@ from harness_spec.agent._calls import ruling
 from harness_spec.agent._decisions import Ruling
 from harness_spec.agent._trace import Call, Decide, Fact, Outcome, Result, ref_of
 from harnesscheck._stage import Stage
+from harnesscheck._values import copy_object
 from harnesscheck.agent._port import Review, Setup, Tool
 
 _T = TypeVar("_T")
@@ -77,7 +78,7 @@ class Callbacks:
         return Tool(
             name=tool.name,
             description=description,
-            schema=json.loads(json.dumps(tool.schema)),
+            schema=copy_object(tool.schema),
             handler=handler,
             function=function,
             idempotent=tool.idempotent,

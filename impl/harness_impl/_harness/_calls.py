@@ -11,34 +11,17 @@ from harness_impl import dispatch, gate
 from harness_impl._harness._output import as_text
 from harness_impl._harness._policy import Policy
 from harness_impl._log import LogError, Writer, is_redacted
-from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Error, Kind, Ok, Tool
-from harness_impl.dispatch._decisions import may_have_committed, should_retry
+from harness_impl._log.progress import Progress, kind_of
+from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Error, Ok, Tool
+from harness_impl.dispatch._decisions import should_retry
 from harness_impl.dispatch._execution import UNKNOWN
-from harness_impl.gate import ChainOutcome, GateChain, GateDecision
+from harness_impl.gate import ChainOutcome, GateChain
 from harness_impl.gate._tokens import cut
 from harness_impl.loop import Call, Loop, Outcome
-from harness_impl.loop._copies import copy
 from harness_spec import Json, JsonObject
+from harness_spec._json import copy_json
 
-# How an attempt's error counts when a restored session asks whether to try again. One that a
-# crash interrupted is like one that timed out: nobody knows what it did. A cancel is final.
-_AS_KIND = {"interrupted": Kind.TIMEOUT, "cancelled": Kind.INTERNAL}
 _IN_DOUBT = f"; {UNKNOWN}"
-
-
-@dataclass(slots=True)
-class Progress:
-    """How far one requested call has got. After a restore it is what the log says."""
-
-    decisions: tuple[GateDecision, ...] | None = None
-    attempts: int = 0
-    live: bool = False
-    failure: tuple[str, str] | None = None  # the last attempt's error and message
-    unknown: bool = False  # some attempt, not only the last, may have taken effect
-
-    def fail(self, error: str, message: str) -> None:
-        self.live, self.failure = False, (error, message)
-        self.unknown |= may_have_committed(_kind(error))
 
 
 @dataclass(slots=True)
@@ -99,14 +82,17 @@ class Calls:
     def _gate(self, call: Call, turn: int) -> _Open:
         # A copy, so that no gate can alter what an earlier one has passed. Arguments that are no
         # object reach the gates too: a gate that trips over them has refused.
-        asked = gate.Call(turn, call.tool, cast(JsonObject, copy(call.arguments)))
+        asked = gate.Call(turn, call.tool, cast(JsonObject, copy_json(call.arguments)))
         progress = self.progress.setdefault(call.id, Progress())
         if progress.decisions is not None:
             return _Open(call, ChainOutcome(asked, progress.decisions), progress)
         verdict = self.chain.decide(asked)
         progress.decisions = verdict.decisions
         if self._writer is not None:
-            decisions = [_decision_json(decision) for decision in verdict.decisions]
+            decisions = [
+                {"gate": d.gate, "allowed": d.allowed} | ({} if d.allowed else {"reason": d.reason})
+                for d in verdict.decisions
+            ]
             line = {"type": "gate.outcome", "call": call.id, "turn": turn, "decisions": decisions}
             self._writer.write(cast(JsonObject, line))
         return _Open(call, verdict, progress)
@@ -133,7 +119,7 @@ class Calls:
 
     def _goes_on(self, entry: _Open, error: str) -> bool:
         idempotent, attempts = entry.call.tool in self._idempotent, entry.progress.attempts
-        return should_retry(_kind(error), idempotent, attempts, self._max_attempts)
+        return should_retry(kind_of(error), idempotent, attempts, self._max_attempts)
 
     def _settle(self, key: str, _: object = None) -> None:
         """Record a call's envelope, once. It may run as a callback, so it keeps what it raises."""
@@ -193,7 +179,7 @@ class Calls:
     def attempt_started(self, attempt: Attempt) -> None:
         entry = self._open[cast(str, attempt.key)]
         if self._writer is not None:
-            self._log_attempt(self._writer, "attempt.start", entry, attempt.number)
+            self._writer.write(self._attempt_line("attempt.start", entry, attempt.number))
             self._writer.sync()
         entry.progress.attempts, entry.progress.live = attempt.number, True
 
@@ -210,31 +196,13 @@ class Calls:
         progress = entry.progress
         progress.fail(error, message)
         if self._writer is not None:
-            message = self._told(message, progress)
-            self._log_attempt(
-                self._writer,
-                "attempt.error",
-                entry,
-                progress.attempts,
-                error=error,
-                message=message,
-            )
+            line = self._attempt_line("attempt.error", entry, progress.attempts)
+            self._writer.write({**line, "error": error, "message": self._told(message, progress)})
 
-    def _log_attempt(
-        self, writer: Writer, kind: str, entry: _Open, number: int, **more: Json
-    ) -> None:
+    def _attempt_line(self, kind: str, entry: _Open, number: int) -> JsonObject:
         now = self._loop.used.time_ms
-        writer.write({"type": kind, "at_ms": now, "call": entry.call.id, "attempt": number, **more})
-
-
-def _kind(error: str) -> Kind:
-    return _AS_KIND.get(error) or Kind(error)
+        return {"type": kind, "at_ms": now, "call": entry.call.id, "attempt": number}
 
 
 def _cancelled(progress: Progress) -> str:
     return "the call was cancelled" + ("" if progress.unknown else " before it took effect")
-
-
-def _decision_json(decision: GateDecision) -> JsonObject:
-    reason = {} if decision.allowed else {"reason": decision.reason}
-    return {"gate": decision.gate, "allowed": decision.allowed, **reason}

@@ -20,7 +20,6 @@ from harness_impl._log import (
     MARKER,
     LogError,
     Reader,
-    Record,
     Redactor,
     Secret,
     Writer,
@@ -222,9 +221,9 @@ class Harness:
         try:
             reader = Reader(buffered, writer.path)
             records, past = iter(reader), Past()
-            if (header := next(records, None)) is not None:
+            if header := reader.json if next(records, None) else None:
                 self._check_header(writer, header)
-                self._loop.replay(past.events(records))
+                self._loop.replay(past.events(records, reader))
         except ValueError as error:
             raise reader.error(str(error)) from None
         finally:
@@ -238,18 +237,18 @@ class Harness:
         self._calls.chain = GateChain(
             gates, cap=cap, count=self._count, rows=past.rows, refusals=past.refusals
         )
-        self._calls.session, self._calls.progress = header["session"], past.open
+        self._calls.session, self._calls.progress = str(header["session"]), past.open
         writer.keep(reader.size)
         writer.write({"type": "restored", "time": _now()})
 
-    def _check_header(self, writer: Writer, header: Record) -> None:
+    def _check_header(self, writer: Writer, header: JsonObject) -> None:
         """The audit holds the whole log against one header. The limits come from the events."""
         if header["redacted"] != bool(writer.redactor):
             advice = "with redact; pass it again" if header["redacted"] else "without redact"
             raise LogError(f"{writer.path} was written {advice}")
         self._check_same(writer, header, "policy", "tools")
 
-    def _check_same(self, writer: Writer, header: Record, *names: str) -> None:
+    def _check_same(self, writer: Writer, header: JsonObject, *names: str) -> None:
         given = writer.redactor.line(self._settings)
         for name in names:
             if found := difference(header[name], given[name], name):

@@ -3,9 +3,8 @@
 from collections.abc import Awaitable, Sequence
 from inspect import isawaitable
 
-from harness_impl.dispatch._copies import NotJson, copy_json
 from harness_impl.loop import Call, Plan, Planner, PlanRequest, Step
-from harness_spec._json import canonical
+from harness_spec._json import canonical, copy_json
 
 _Reply = Plan | Sequence[Step]
 
@@ -48,5 +47,5 @@ def _identity(call: object) -> str | None:
         return None
     try:
         return canonical(copy_json([call.ref, call.tool, call.arguments]))
-    except NotJson:
+    except ValueError:
         return None

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from harness_impl._harness._calls import Progress
-from harness_impl._log import Record
-from harness_impl._log._format import EVENTS
-from harness_impl.gate import GateDecision, Row
+from harness_impl._log import Reader, records
+from harness_impl._log.progress import Progress
+from harness_impl.gate import Row
 from harness_spec import Json, JsonObject
 from harness_spec.gate._values import first_denial
 
@@ -18,46 +17,40 @@ class Past:
         self.refusals = 0
         self.open: dict[str, Progress] = {}  # requested and not answered, by call id
 
-    def events(self, records: Iterator[Record]) -> Iterator[JsonObject]:
-        """The loop's events among `records`. The rest is noted on the way."""
-        for record in records:
+    def events(self, rest: Iterator[records.Record], reader: Reader) -> Iterator[JsonObject]:
+        """The loop's events among the `rest` of the reader's records. All are noted on the way."""
+        for record in rest:
             self._note(record)
-            if record["type"] in EVENTS:
-                yield {name: value for name, value in record.items() if name not in _RIDERS}
+            if isinstance(record, records.Event):
+                yield {name: value for name, value in reader.json.items() if name not in _RIDERS}
 
-    def _note(self, record: Record) -> None:
-        match record["type"]:
-            case "tool.call":
-                self.open[record["call"]] = Progress()
-            case "tool.result" | "tool.error":
-                self.open.pop(record["call"], None)
-                if row := record.get("row"):
-                    self.rows.append(Row(int(row["turn"]), row["tool"], int(row["tokens"])))
-            case "gate.outcome":
-                if self._progress(record).decisions is not None:
-                    raise ValueError(f"call {record['call']!r} already has a verdict")
-                decisions = self._progress(record).decisions = tuple(
-                    GateDecision(d["gate"], d["allowed"], d.get("reason", ""))
-                    for d in record["decisions"]
-                )
-                self.refusals += first_denial(decisions) is not None
-            case "attempt.start":
-                progress = self._progress(record)
-                if progress.decisions is None or first_denial(progress.decisions):
-                    raise ValueError(f"call {record['call']!r} has no verdict that allows it")
-                if progress.live or record["attempt"] != progress.attempts + 1:
-                    raise ValueError(f"this attempt of call {record['call']!r} is not the next")
-                progress.attempts, progress.live = progress.attempts + 1, True
-            case "attempt.error":
-                progress = self._progress(record)
-                if not progress.live:
-                    raise ValueError(f"no attempt of call {record['call']!r} is under way")
-                progress.fail(record["error"], record["message"])
+    def _note(self, record: records.Record) -> None:
+        if isinstance(record, records.ToolCall):
+            self.open[record.call] = Progress()
+        elif isinstance(record, records.Answer):
+            self.open.pop(record.call, None)
+            self.rows += [record.row] if record.row else []
+        elif isinstance(record, records.AboutACall):
+            if fault := _out_of_place(record, self.open.get(record.call)):
+                raise ValueError(fault.format(repr(record.call)))
+            self.open[record.call].apply(record)
+            if isinstance(record, records.GateOutcome):
+                self.refusals += first_denial(record.decisions) is not None
 
-    def _progress(self, record: Record) -> Progress:
-        if record["call"] not in self.open:
-            raise ValueError(f"call {record['call']!r} is not open")
-        return self.open[record["call"]]
+
+def _out_of_place(record: records.Record, call: Progress | None) -> str | None:
+    if call is None:
+        return "call {} is not open"
+    match record:
+        case records.GateOutcome() if call.decisions is not None:
+            return "call {} already has a verdict"
+        case records.AttemptStart() if call.decisions is None or first_denial(call.decisions):
+            return "call {} has no verdict that allows it"
+        case records.AttemptStart() if call.live or record.attempt != call.attempts + 1:
+            return "this attempt of call {} is not the next"
+        case records.AttemptError() if not call.live:
+            return "no attempt of call {} is under way"
+    return None
 
 
 def difference(logged: Json, given: Json, place: str) -> str | None:

@@ -2,13 +2,15 @@
 
 import codecs
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import BinaryIO, NoReturn
 
 import jsonschema_rs
 
-from harness_impl._log._format import FORMAT, LINES, LogError, Record
+from harness_impl._log._format import FORMAT, LINES, LogError, derive
+from harness_impl._log.records import Record
+from harness_spec import JsonObject
 
 MAX_HEADER_BYTES = 16 * 2**20
 _HEADER_START = b'{"format":%d,"type":"header",' % FORMAT
@@ -24,6 +26,7 @@ class Reader:
         self._file = file
         self.name = name
         self.line = 0  # the number of the line last read
+        self.json: JsonObject = {}  # that line, with any fields that its record does not have
         self.size = 0  # bytes up to the end of the last whole record
         self.torn = False
 
@@ -59,14 +62,16 @@ class Reader:
             raise self.error("a second header" if header_seen else "not a session log: no header")
         if not isinstance(kind, str) or kind not in LINES:
             raise self.error(f"unknown type {kind!r:.60}")
+        validate, build = _compiled(kind)
         try:
-            _validator(kind).validate(value)
+            validate(value)
         except jsonschema_rs.ValidationError as error:
             place = "".join(f"/{part}" for part in error.instance_path)
             raise self.error(f"damaged {kind}{place}: {error.message:.200}") from None
         except ValueError as error:
             raise self.error(f"damaged {kind}: {error}") from None
-        return value
+        self.json = value
+        return build(value)
 
 
 def _is_torn(raw: bytes, error: Exception, header_seen: bool) -> bool:
@@ -105,5 +110,6 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant, object_pairs_hook=_
 
 
 @cache
-def _validator(kind: str) -> jsonschema_rs.Validator:
-    return jsonschema_rs.Draft202012Validator(dict(LINES[kind]), offline=True)
+def _compiled(kind: str) -> tuple[Callable[[JsonObject], None], Callable[[JsonObject], Record]]:
+    shape, build = derive(LINES[kind])
+    return jsonschema_rs.Draft202012Validator(dict(shape), offline=True).validate, build

@@ -11,14 +11,14 @@ import random
 from dataclasses import dataclass, field, replace
 from types import CoroutineType
 
-from harness_impl.dispatch._copies import copy_json, copy_result
 from harness_impl.dispatch._decisions import keeps_outcome, may_have_committed, should_retry
-from harness_impl.dispatch._handlers import ATTEMPT, describe, kind_of
+from harness_impl.dispatch._handlers import ATTEMPT, copy_result, describe, kind_of
 from harness_impl.dispatch._keys import Entry, Keys
 from harness_impl.dispatch._registry import Registered
 from harness_impl.dispatch._slots import Slots
 from harness_impl.dispatch._values import Attempt, Envelope, Error, Observer, Ok
 from harness_spec import Json
+from harness_spec._json import copy_json
 from harness_spec.dispatch._retry import backoff_ms
 from harness_spec.dispatch._values import Kind
 

@@ -1,7 +1,8 @@
-"""Running a user's handler, async or blocking, and reading how it failed."""
+"""Running a user's handler, async or blocking, and taking its result or its failure."""
 
 import asyncio
 import contextvars
+import copy
 import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from harness_spec import Json
 from harness_spec.dispatch import Kind, TransientError
 
 ATTEMPT: contextvars.ContextVar[Attempt] = contextvars.ContextVar("attempt")
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 def current_attempt() -> Attempt:
@@ -77,3 +79,14 @@ def _caught(handler: Handler, arguments: Json) -> tuple[object, BaseException | 
         return handler(arguments), None
     except BaseException as error:
         return None, error
+
+
+def copy_result(result: object) -> object:
+    if type(result) in _IMMUTABLE:
+        return result
+    if type(result) is dict and _IMMUTABLE.issuperset(map(type, result.values())):
+        return result.copy()
+    try:
+        return copy.deepcopy(result)
+    except Exception:  # an open file, say: to share it is better than to lose a finished call
+        return result

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import jsonschema_rs
 
-from harness_impl.dispatch._copies import copy_json
 from harness_impl.dispatch._handlers import awaitable
 from harness_impl.dispatch._values import Tool
 from harness_spec import Json
+from harness_spec._json import copy_json
 
 _MAX_COMPLAINT = 300  # a complaint quotes the value, which may be huge
 

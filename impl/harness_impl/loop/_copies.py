@@ -6,14 +6,11 @@ from typing import TypeVar, cast
 
 from harness_impl.loop._values import Call, Outcome, Plan, Step
 from harness_spec import Json, JsonObject
+from harness_spec._json import copy_json
 
 _T = TypeVar("_T")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _DECODER = json.JSONDecoder()
-
-# Well inside Python's recursion limit, so that what was accepted once can always be read again.
-MAX_DEPTH = 100
-_MAX_BITS = 14_000  # Python writes no integer of more than 4,300 digits
 
 
 def dump(value: Json) -> str:
@@ -22,29 +19,6 @@ def dump(value: Json) -> str:
 
 def load(line: str) -> JsonObject:
     return cast(JsonObject, _DECODER.raw_decode(line)[0])
-
-
-def copy(value: object, depth: int = 0) -> Json:
-    """A deep copy of a JSON value, or a ValueError that says why it is not one."""
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, int):
-        if value.bit_length() > _MAX_BITS:
-            raise ValueError("not a JSON value: an integer with too many digits to write")
-        return value
-    if depth >= MAX_DEPTH:
-        raise ValueError(f"not a JSON value: nested more than {MAX_DEPTH} deep, or circular")
-    if isinstance(value, dict):
-        members = {}
-        for key, item in value.items():  # on every call's path, so plain strings take a short cut
-            name = key if type(key) is str else expect(str, key, "a key")
-            members[name] = item if type(item) is str else copy(item, depth + 1)
-        return members
-    if isinstance(value, list | tuple):
-        return [copy(item, depth + 1) for item in value]
-    if isinstance(value, float) and value - value == 0:
-        return value
-    raise ValueError(f"not a JSON value: {value!r:.60}")
 
 
 def expect(kind: type[_T], value: object, what: str) -> _T:
@@ -66,16 +40,18 @@ def _records(value: Json) -> Sequence[JsonObject]:
 
 
 def copy_call(call: Call) -> Call:
-    return Call(call.tool, copy(call.arguments), call.ref, call.id)
+    return Call(call.tool, copy_json(call.arguments), call.ref, call.id)
 
 
 def copy_outcome(outcome: Outcome) -> Outcome:
-    return Outcome(copy_call(outcome.call), copy(outcome.value), outcome.error, outcome.message)
+    return Outcome(
+        copy_call(outcome.call), copy_json(outcome.value), outcome.error, outcome.message
+    )
 
 
 def copy_plan(plan: Plan) -> Plan:
     steps = (Step(tuple(map(copy_call, step.calls)), step.note) for step in plan.steps)
-    return Plan(tuple(steps), copy(plan.answer))
+    return Plan(tuple(steps), copy_json(plan.answer))
 
 
 def plan_json(plan: object) -> JsonObject:
@@ -83,7 +59,7 @@ def plan_json(plan: object) -> JsonObject:
     if isinstance(plan, list | tuple):
         plan = Plan(plan)
     plan = expect(Plan, plan, "a planner's reply")
-    return {"steps": [_step_json(step) for step in plan.steps], "answer": copy(plan.answer)}
+    return {"steps": [_step_json(step) for step in plan.steps], "answer": copy_json(plan.answer)}
 
 
 def _step_json(step: object) -> JsonObject:
@@ -95,7 +71,7 @@ def _step_json(step: object) -> JsonObject:
 def _call_json(call: Call) -> JsonObject:
     return {
         "tool": expect(str, call.tool, "a tool's name"),
-        "arguments": copy(call.arguments),
+        "arguments": copy_json(call.arguments),
         "ref": expect(str, call.ref, "a call's ref"),
     }
 

@@ -10,20 +10,13 @@ from functools import cache
 from typing import TypeAlias
 
 from harness_impl._hot import hot
-from harness_impl.loop._copies import (
-    copy,
-    copy_call,
-    copy_outcome,
-    copy_plan,
-    expect,
-    plan_json,
-)
+from harness_impl.loop._copies import copy_call, copy_outcome, copy_plan, expect, plan_json
 from harness_impl.loop._hooks import HookAbort, HookReview, Hooks, Occasion, call_hook, describe
 from harness_impl.loop._log import Log
 from harness_impl.loop._session import History
 from harness_impl.loop._values import Call, FinalResult, Outcome, Plan, PlanRequest, PullRequest
 from harness_spec import Json
-from harness_spec._json import canonical
+from harness_spec._json import canonical, copy_json
 from harness_spec.loop import Choice, Limit, Reason, State, Topic, Trigger, Work, _decisions
 from harness_spec.loop._table import WORKING
 from harness_spec.loop._values import BAD_CALL
@@ -62,7 +55,7 @@ class Engine:
                 self._start_step()
             elif self._may_start(Work.PLAN, Topic.BEFORE_PLAN):
                 self.log.emit("plan.request", plan=session.plan_number + bool(session.plan))
-                return PlanRequest(copy(session.goal), History(session.rounds))
+                return PlanRequest(copy_json(session.goal), History(session.rounds))
         return None
 
     def _too_many_refusals(self) -> bool:
@@ -152,7 +145,9 @@ class Engine:
                 except HookReview as asked:  # the other hooks still run: approval skips no guard
                     review = review or str(asked)
             left = expect(Call, occasion.call, "the call")
-            final = Call(expect(str, left.tool, "tool"), copy(left.arguments), call.ref, call.id)
+            final = Call(
+                expect(str, left.tool, "tool"), copy_json(left.arguments), call.ref, call.id
+            )
         except HookAbort as abort:
             self._stop(call, "aborted", str(abort))
             return None
@@ -229,7 +224,7 @@ class Engine:
 
     def _answer(self) -> Json:
         plan = self.log.session.plan
-        return None if plan is None else copy(plan.answer)
+        return None if plan is None else copy_json(plan.answer)
 
     def result(self) -> FinalResult | None:
         session = self.log.session

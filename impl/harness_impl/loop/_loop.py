@@ -7,7 +7,7 @@ from functools import cache
 from inspect import isawaitable, iscoroutine
 from typing import TypeAlias
 
-from harness_impl.loop._copies import copy, dump, expect, load, plan_json
+from harness_impl.loop._copies import dump, expect, load, plan_json
 from harness_impl.loop._engine import Engine, Reflect
 from harness_impl.loop._hooks import Hook, describe
 from harness_impl.loop._log import Journal, Log
@@ -29,6 +29,7 @@ from harness_impl.loop._values import (
 )
 from harness_spec import Json, JsonObject
 from harness_spec._codec import encode
+from harness_spec._json import copy_json
 from harness_spec.loop import Input, Reason, State, Usage, accepts
 from harness_spec.loop._decisions import extended
 
@@ -171,7 +172,7 @@ class Loop:
     def _start(self, goal: Json) -> None:
         self._admit(Input.RUN, "run")
         limits = encode(self._log.session.budget)
-        self._log.emit("session.start", format=FORMAT, goal=copy(goal), limits=limits)
+        self._log.emit("session.start", format=FORMAT, goal=copy_json(goal), limits=limits)
 
     def _take(
         self, outcomes: Sequence[Outcome], extend: Limits | None, decision: Decision | None
@@ -199,7 +200,7 @@ class Loop:
             if call_id not in awaited or call_id in checked:
                 raise IllegalInput(f"call {call_id!r} is not awaiting an outcome")
             error = None if given.error is None else str(expect(str, given.error, "error"))
-            checked[call_id] = copy(given.value), error, expect(str, given.message, "message")
+            checked[call_id] = copy_json(given.value), error, expect(str, given.message, "message")
         if all_of_them and len(checked) < len(awaited):
             missing = ", ".join(call_id for call_id in awaited if call_id not in checked)
             raise IllegalInput(f"each call needs an outcome, and there is none for {missing}")
@@ -275,5 +276,5 @@ def _decision_json(pause: PullRequest, decision: Decision | None) -> Json:
             reason = expect(str, decision.reason, "a reason")
             return {"call": call_id, "verdict": "reject", "reason": reason}
         case Edit() if decision.call_id == call_id:
-            return {"call": call_id, "verdict": "edit", "arguments": copy(decision.arguments)}
+            return {"call": call_id, "verdict": "edit", "arguments": copy_json(decision.arguments)}
     raise IllegalInput(f"call {call_id!r} is under review, and needs an Allow, Reject or Edit")

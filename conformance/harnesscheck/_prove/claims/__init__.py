@@ -27,9 +27,9 @@ def meets_contract(decision: Decision) -> Claim:
     def holds(*arguments: object) -> bool:
         assume(decision.admits(arguments))
         values = (*arguments, decision.body(*arguments))
-        for condition in decision.ensures:
-            if not condition.holds(values):
-                raise Broken(f"the postcondition at line {condition.line} is false")
+        for test, pick in decision.ensures:
+            if not test(*pick(values)):
+                raise Broken(f"the postcondition at line {test.__code__.co_firstlineno} is false")
         return True
 
     rules = [rule for stated in STATED if calls(stated, decision) for rule in stated.rules]

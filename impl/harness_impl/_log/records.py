@@ -1,0 +1,207 @@
+"""The lines of a log, as values. `ToolCall` is the line with "type": "tool.call".
+
+A field with a default may be left out of the line, except in a Budget. Every `int` is 0 or more.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, TypeAlias, dataclass_transform
+
+from harness_spec import Json
+from harness_spec.gate import GateDecision, Row
+from harness_spec.loop import Budget, Choice, Ending, Limit
+
+Positive: TypeAlias = Annotated[int, 1]  # the minimum
+
+
+@dataclass_transform(frozen_default=True)
+class Value:
+    # Optional fields that are required when another field has a certain value.
+    NEEDS: ClassVar[Mapping[tuple[str, str], tuple[str, ...]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Gate(Value):
+    name: str
+    tools: tuple[str, ...] | None = None
+    patterns: tuple[str, ...] = ()
+    window: int | None = None
+    refreshers: tuple[str, ...] = ()
+    tokens: int | None = None
+    shares: Mapping[str, int] | None = None
+    NEEDS: ClassVar = {
+        ("name", "whitelist"): ("tools",),
+        ("name", "regex"): ("patterns",),
+        ("name", "recency"): ("window",),
+        ("name", "budget"): ("tokens",),
+        ("name", "per-tool"): ("shares",),
+    }
+
+
+class Policy(Value):
+    gates: tuple[Gate, ...]
+    output_cap: int | None
+    max_attempts: Positive
+    concurrency: Positive | None
+    max_refusals: Positive | None
+
+
+class Tool(Value):
+    idempotent: bool
+    timeout_ms: Positive
+
+
+class Call(Value):
+    tool: str
+    arguments: Json
+    ref: str
+
+
+class Step(Value):
+    calls: tuple[Call, ...]
+    note: str
+
+
+class Decision(Value):
+    call: str
+    verdict: Literal["allow", "reject", "edit"]
+    reason: str = ""
+    arguments: Json = None
+
+
+class Record(Value):
+    """One line."""
+
+
+class Header(Record):
+    format: Literal[1]
+    session: str
+    policy: Policy
+    limits: Budget
+    tools: Mapping[str, Tool]
+    redacted: bool
+    time: str = ""
+
+
+class Event(Record):
+    """One of the loop's own events. The loop's session is rebuilt from these alone."""
+
+    seq: int
+    at_ms: int
+
+
+class SessionStart(Event):
+    goal: Json
+    limits: Budget
+    format: Positive = 1
+
+
+class PlanRequest(Event):
+    plan: Positive
+
+
+class PlanDraft(Event):
+    plan: Positive
+    steps: tuple[Step, ...]
+    answer: Json
+
+
+class PlanCommit(Event):
+    plan: Positive
+    steps: tuple[Step, ...] | None = None
+    answer: Json = None
+
+
+class StepStart(Event):
+    step: str
+
+
+class StepContinue(Event):
+    step: str
+
+
+class ToolCall(Event):
+    call: str
+    tool: str
+    arguments: Json
+
+
+class ToolResult(Event):
+    call: str
+    value: Json
+    attempts: int | None = None
+    row: Row | None = None
+
+
+class ToolError(Event):
+    call: str
+    error: str
+    message: str
+    value: Json
+    attempts: int | None = None
+    row: Row | None = None
+
+
+class StepEnd(Event):
+    step: str
+    then: Choice
+
+
+class SessionError(Event):
+    message: str
+
+
+class BudgetWarn(Event):
+    limit: Limit
+
+
+class SessionPause(Event):
+    reason: Literal["budget_exceeded", "review", "refusals", "error"]
+    message: str
+    limit: Limit | None = None
+    call: str = ""
+    tool: str = ""
+    arguments: Json = None
+    NEEDS: ClassVar = {
+        ("reason", "review"): ("call", "tool", "arguments"),
+        ("reason", "budget_exceeded"): ("limit",),
+    }
+
+
+class SessionResume(Event):
+    limits: Budget
+    decision: Decision | None
+
+
+class SessionComplete(Event):
+    ending: Ending
+
+
+class GateOutcome(Record):
+    call: str
+    turn: int
+    decisions: tuple[GateDecision, ...]
+
+
+class AttemptStart(Record):
+    call: str
+    attempt: Positive
+    at_ms: int
+
+
+class AttemptError(Record):
+    call: str
+    attempt: Positive
+    at_ms: int
+    error: Literal["timeout", "transient", "internal", "cancelled", "interrupted"]
+    message: str
+
+
+class Restored(Record):
+    time: str = ""
+
+
+Answer: TypeAlias = ToolResult | ToolError
+AboutACall: TypeAlias = ToolCall | GateOutcome | AttemptStart | AttemptError | Answer
