@@ -1,6 +1,6 @@
 import pytest
 
-from harnesscheck._machine import _no_local_constants
+from harnesscheck._search.machine import _no_local_constants
 
 
 @pytest.fixture(scope="session", autouse=True)

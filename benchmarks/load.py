@@ -14,14 +14,14 @@ from typing import TypeVar
 from benchmarks.dispatch import SCHEMA
 from benchmarks.measure import Trial
 from harness_spec import Json
+from harness_spec._judges.dispatch.judge import judge
+from harness_spec._judges.dispatch.limits import LONG_REST
 from harness_spec.dispatch import TransientError
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch import _trace as trace
-from harness_spec.dispatch._judge import judge
-from harness_spec.dispatch._judge_limits import LONG_REST
 from harness_spec.dispatch._trace import Ending, Manner, ToolSpec
 from harnesscheck import dispatch as port
-from harnesscheck._reference import dispatch as reference
+from harnesscheck.dispatch import _reference as reference
 
 _Option = TypeVar("_Option")
 

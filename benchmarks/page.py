@@ -53,8 +53,7 @@ def hardware() -> str:
 
 def depths() -> str:
     from harness_spec import FEATURES, PARTS
-    from harnesscheck._part import Offer
-    from harnesscheck._subject import load_part
+    from harnesscheck._core.part import Offer, load_part
 
     lines = ["| part | `quick` | `normal` | `deep` |", "|---|---|---|---|"]
     for part in PARTS:

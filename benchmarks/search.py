@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass
 
 from benchmarks.measure import Figures, medians
-from harnesscheck._part import Effort
-from harnesscheck._pool import Pool
-from harnesscheck._report import Verdict
-from harnesscheck._run import Bench
-from harnesscheck._verify import Inquiry, Settings, verify
-from harnesscheck._worker import Source
+from harnesscheck._core.part import Effort
+from harnesscheck._isolation.pool import Pool
+from harnesscheck._isolation.worker import Source
+from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._verify.report import Verdict
+from harnesscheck._verify.verify import PartSearch, Settings, verify
 from stateful_tests.dispatch.mutants import ReservesTheKeyAfterQueueing
 
 RACY = ReservesTheKeyAfterQueueing.target()
@@ -17,7 +17,7 @@ RACY = ReservesTheKeyAfterQueueing.target()
 
 def search(effort: Effort = "normal", examples: int = 200, repeats: int = 3) -> Figures:
     from benchmarks import plain_machine  # here, or the worker would import Hypothesis with us
-    from harnesscheck._reference.dispatch import adapter
+    from harnesscheck.dispatch._reference import adapter
 
     def ours(seed: int) -> float:
         with Pool(Source("reference")) as pool:
@@ -41,11 +41,11 @@ def first_bug(seeds: int = 10) -> Figures:
     def ours(seed: int) -> float:
         with Pool(Source(f"{__name__}:RACY")) as pool:
             start = _cpu_of_both(pool)
-            inquiry = Inquiry(pool, "dispatch", Settings(seed=seed, fixed_cases=False))
-            for wave in inquiry.waves:
-                inquiry.search(wave, str)
-                inquiry.shrink()
-                if inquiry.counterexample("dispatch.key-collapses"):
+            search = PartSearch(pool, "dispatch", Settings(seed=seed, fixed_cases=False))
+            for wave in search.waves:
+                search.search(wave, str)
+                search.shrink()
+                if search.counterexample("dispatch.key-collapses"):
                     return _cpu_of_both(pool) - start
         raise AssertionError(f"the search missed the race with seed {seed}")
 
@@ -64,7 +64,7 @@ def first_bug(seeds: int = 10) -> Figures:
 class _ReadClock:
     part: str = "dispatch"
 
-    def __call__(self, bench: Bench) -> float:
+    def __call__(self, sut: SystemUnderTest) -> float:
         return time.process_time()
 
 

@@ -18,12 +18,13 @@ from typing import TypeVar
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness_spec import PARTS
-from harnesscheck import _clock
-from harnesscheck._pool import Here
-from harnesscheck._subject import InProcess, Subject
-from harnesscheck._tally import Lost
-from harnesscheck._verify import Inquiry, Settings
-from harnesscheck._worker import Job
+from harnesscheck._isolation.pool import Here
+from harnesscheck._isolation.worker import Job
+from harnesscheck._search.run import Subject
+from harnesscheck._search.tally import Lost
+from harnesscheck._sim import clock
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify.verify import PartSearch, Settings
 from stateful_tests.suite import mutants_of, violated
 
 _Result = TypeVar("_Result")
@@ -47,20 +48,20 @@ def blamed(args: argparse.Namespace, which: tuple[str, int]) -> Counter[str]:
     """In how many seeds each rule was found violated."""
     part, mutant = which[0], mutants_of(which[0])[which[1]]
     runner, seeds = Remembering(InProcess(mutant.target)), Counter[str]()
-    with _clock.shims():
+    with clock.shims():
         for seed in range(args.seeds):
             in_full = seed < args.in_full
             rules = () if in_full else (mutant.rule,)
             settings = Settings(rules=rules, effort=args.effort, seed=seed, fixed_cases=False)
-            inquiry = Inquiry(runner, part, settings)
-            *shallow, deepest, walks, machine = inquiry.waves
+            search = PartSearch(runner, part, settings)
+            *shallow, deepest, walks, machine = search.waves
             # The same units as `verify` runs, with the dearest put off: most mutants never need it.
             for unit in chain(*shallow, walks, deepest, machine):
-                inquiry.search([unit], str)
-                inquiry.shrink()
-                if not in_full and inquiry.counterexample(mutant.rule):
+                search.search([unit], str)
+                search.shrink()
+                if not in_full and search.counterexample(mutant.rule):
                     break
-            seeds.update(violated(inquiry.report()).keys())
+            seeds.update(violated(search.report()).keys())
     return seeds
 
 

@@ -8,8 +8,8 @@ from string import Template
 from typing import get_args
 
 from harness_spec import RULES, Rule
+from harnesscheck._core.claim import Claim
 from harnesscheck._prove.against import signature_of
-from harnesscheck._prove.claim import Claim
 from harnesscheck._prove.claims import STATED, all_claims, calls
 from harnesscheck._prove.decisions import NOT_PROVED, decisions
 from harnesscheck._prove.models import EXPLORATIONS

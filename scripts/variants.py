@@ -15,10 +15,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from harnesscheck import _clock
-from harnesscheck._search import Enumeration, Fixed
-from harnesscheck._subject import InProcess
-from harnesscheck._verify import Inquiry, Settings
+from harnesscheck._search.units import Enumeration, Fixed
+from harnesscheck._sim import clock
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify.verify import PartSearch, Settings
 from scripts.mutants import Remembering
 from stateful_tests.suite import violated
 from stateful_tests.variants.catalogue import NAMES, complaints, load, part_of
@@ -33,14 +33,14 @@ def examine(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:
     variant, part, began = load(name), part_of(name), time.process_time()
     runner, alarms = Remembering(InProcess(variant.target)), []
     scenarios, caught = Counter[str](), set[str]()
-    with _clock.shims():
-        shared = Inquiry(runner, part, Settings(effort=args.depth)).waves
+    with clock.shims():
+        shared = PartSearch(runner, part, Settings(effort=args.depth)).waves
         for seed in range(args.first_seed, args.first_seed + args.seeds):
-            inquiry = Inquiry(runner, part, Settings(effort="quick", seed=seed))
-            generated = [wave for wave in inquiry.waves if not is_seedless(wave)]
-            inquiry.waves = [*filter(is_seedless, shared), *generated]
-            inquiry.conduct(str)
-            report = inquiry.report()
+            search = PartSearch(runner, part, Settings(effort="quick", seed=seed))
+            generated = [wave for wave in search.waves if not is_seedless(wave)]
+            search.waves = [*filter(is_seedless, shared), *generated]
+            search.run(str)
+            report = search.report()
             alarms += [f"seed {seed}: {complaint}" for complaint in complaints(variant, report)]
             caught.update(violated(report))
             so_far = scenarios["generated"]

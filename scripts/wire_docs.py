@@ -14,8 +14,8 @@ from typing import cast, get_args, get_origin
 
 from harness_spec import PARTS, Json, JsonObject
 from harness_spec._codec import Tagged, _fields, _is_json, _is_union, encode, schema, tag
-from harnesscheck._subject import load_part
-from harnesscheck._wire.messages import PROTOCOL, Greeting
+from harnesscheck._core.part import load_part
+from harnesscheck._targets.wire.messages import PROTOCOL, Greeting
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "wire.md"

@@ -2,10 +2,10 @@
 
 import importlib
 
-from harnesscheck._pool import Here
-from harnesscheck._report import Verdict
-from harnesscheck._subject import InProcess
-from harnesscheck._verify import Settings, verify
+from harnesscheck._isolation.pool import Here
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify.report import Verdict
+from harnesscheck._verify.verify import Settings, verify
 
 
 def check(target, part, **settings):

@@ -1,6 +1,6 @@
 """Asks CrossHair whether a function's contracts hold over all paths."""
 
-from harnesscheck._prove.claim import Status
+from harnesscheck._core.claim import Status
 from harnesscheck._prove.claims import meets_contract
 from harnesscheck._prove.decisions import decision_of
 

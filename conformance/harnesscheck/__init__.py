@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from harnesscheck._target import Target
+    from harnesscheck._targets.target import Target
 
 __all__ = ["Target"]
 
@@ -11,7 +11,7 @@ __all__ = ["Target"]
 def __getattr__(name: str) -> object:
     # Late, so that `harnesscheck --help` and pytest's start-up pay for none of it.
     if name == "Target":
-        from harnesscheck._target import Target
+        from harnesscheck._targets.target import Target
 
         return Target
     raise AttributeError(f"module 'harnesscheck' has no attribute {name!r}")

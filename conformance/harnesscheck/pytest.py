@@ -17,18 +17,17 @@ from typing import Literal
 import pytest
 
 from harness_spec import PARTS
-from harnesscheck import _config
-from harnesscheck._check import check
-from harnesscheck._config import Config
-from harnesscheck._errors import AdapterError, UsageError, explain
-from harnesscheck._output.as_text import account, baseline_faults
-from harnesscheck._output.saved import Files, inline, save_scenarios
-from harnesscheck._pool import Pool
-from harnesscheck._report import Bearing, Report, bearing
-from harnesscheck._scenario_file import Saved
-from harnesscheck._text import printable
-from harnesscheck._verify import absent_part
-from harnesscheck._worker import Source
+from harnesscheck._cli.check import check
+from harnesscheck._cli.config import Config, load_config, located
+from harnesscheck._core.errors import AdapterError, UsageError, explain
+from harnesscheck._core.scenario_file import Saved
+from harnesscheck._core.text import printable
+from harnesscheck._isolation.pool import Pool
+from harnesscheck._isolation.worker import Source
+from harnesscheck._reporting.as_text import account, baseline_faults
+from harnesscheck._reporting.saved import Files, inline, save_scenarios
+from harnesscheck._verify.report import Bearing, Report, bearing
+from harnesscheck._verify.verify import absent_part
 
 __all__ = ["rule_tests"]
 
@@ -87,8 +86,8 @@ def _configured(given: dict[str, object], here: Path) -> Config:
     if isinstance(baseline, str):
         found = (folder / baseline for folder in folders if (folder / baseline).is_file())
         given["baseline"] = str(next(found, baseline))
-    given["target"] = target and _config.located(target, folders)
-    config = _config.load(here).updated(given)
+    given["target"] = target and located(target, folders)
+    config = load_config(here).updated(given)
     if config.target is None and config.cmd is None:
         raise UsageError("name a target, here or under [tool.harnesscheck] in pyproject.toml")
     return config

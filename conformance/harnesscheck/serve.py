@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from harnesscheck import _clock
-from harnesscheck._errors import AdapterError, UsageError, explain
-from harnesscheck._loader import load_target
-from harnesscheck._subject import InProcess
-from harnesscheck._wire.server import Server
+from harnesscheck._core.errors import AdapterError, UsageError, explain
+from harnesscheck._sim import clock
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.loader import load_target
+from harnesscheck._targets.wire.server import Server
 
 __all__: list[str] = []
 
@@ -26,7 +26,7 @@ def _main(argv: Sequence[str]) -> int:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    with _clock.shims():
+    with clock.shims():
         try:
             server = Server(InProcess(load_target(name)))
         except (UsageError, AdapterError) as error:

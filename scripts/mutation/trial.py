@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 from score import BROKEN, HANG, INCONCLUSIVE, SUITE_CRASHED, SURVIVED, VIOLATION
 
-from harnesscheck import _clock
-from harnesscheck._errors import AdapterError
-from harnesscheck._pool import Here
-from harnesscheck._replay import Replay, Replayed
-from harnesscheck._report import Report, exit_status
-from harnesscheck._run import Bench, Unwatched
-from harnesscheck._search import Fixed, Unit
-from harnesscheck._subject import InProcess
-from harnesscheck._target import Target
-from harnesscheck._verify import Inquiry, Settings, _Control
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._isolation.pool import Here
+from harnesscheck._search.replay import Replay, Replayed
+from harnesscheck._search.run import SystemUnderTest, Unwatched
+from harnesscheck._search.units import Fixed, Unit
+from harnesscheck._sim import clock
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.target import Target
+from harnesscheck._verify.report import Report, exit_status
+from harnesscheck._verify.verify import PartSearch, Settings, _Control
 
 # For one scenario. The longest takes under a second of CPU; the wall clock is for a deadlock.
 _CPU_SECONDS, _WALL_SECONDS, _MEMORY_BYTES = 3, 60, 2 << 30
@@ -57,7 +57,7 @@ def fate_of(part: str, settings: Settings, module: str, source: str) -> Fate:
 
 
 def examine(part: str, settings: Settings, module: str = "", source: str = "") -> Fate:
-    with _clock.shims():
+    with clock.shims():
         try:
             target = _load(part, module, source)
         except Unloaded as error:
@@ -75,26 +75,26 @@ def examine(part: str, settings: Settings, module: str = "", source: str = "") -
 
 
 def _search(runner: "_Timed", part: str, settings: Settings) -> Fate:
-    """`Inquiry.conduct`, but a finding is only confirmed, not shrunk, and ends the search."""
-    inquiry = Inquiry(runner, part, settings)
+    """`PartSearch.conduct`, but a finding is only confirmed, not shrunk, and ends the search."""
+    search = PartSearch(runner, part, settings)
     list(runner.run([_Control(part)]))
-    for unit in _units(inquiry):
-        inquiry.search([unit], str)
-        for charge in inquiry.tally.standing():
-            again = runner.run([Replay(part, inquiry.tally.failing[charge][0])] * 2)
+    for unit in _units(search):
+        search.search([unit], str)
+        for charge in search.tally.standing():
+            again = runner.run([Replay(part, search.tally.failing[charge][0])] * 2)
             if all(isinstance(r, Replayed) and charge.rule in r.failures for r in again):
                 return Fate(VIOLATION, charge.rule)
-        if inquiry.tally.cut_short:
+        if search.tally.cut_short:
             break
-    inquiry.finished = not inquiry.tally.cut_short
-    report = Report("", settings.spec, settings.seed, settings.effort, (inquiry.report(),))
+    search.finished = not search.tally.cut_short
+    report = Report("", settings.spec, settings.seed, settings.effort, (search.report(),))
     if exit_status(report, strict=True):
         return Fate(INCONCLUSIVE, next(r.reason for r in report.rules if r.reason))
     return Fate(SURVIVED)
 
 
-def _units(inquiry: Inquiry) -> Iterator[Unit]:
-    for unit in (unit for wave in inquiry.waves for unit in wave):
+def _units(search: PartSearch) -> Iterator[Unit]:
+    for unit in (unit for wave in search.waves for unit in wave):
         if isinstance(unit, Fixed):
             yield from (replace(unit, scenarios=(case,)) for case in unit.scenarios)
         else:
@@ -103,7 +103,7 @@ def _units(inquiry: Inquiry) -> Iterator[Unit]:
 
 def _load(part: str, module: str, source: str) -> Target:
     """Imports the part and its adapter afresh. Nothing is written to disk."""
-    fresh = (f"harness_impl.{part}", f"harnesscheck._reference.{part}")
+    fresh = (f"harness_impl.{part}", f"harnesscheck.{part}._reference")
     for name in [name for name in sys.modules if name.startswith(fresh)]:
         del sys.modules[name]
     if "harness_impl" in sys.modules:  # `from harness_impl import gate` would find the old one
@@ -140,7 +140,7 @@ class _Timed(Here):
 
     def run(self, jobs):
         for job in jobs:
-            yield job(Bench.of(self.subject, job.part, self.watch))
+            yield job(SystemUnderTest.of(self.subject, job.part, self.watch))
 
 
 class _Timers(Unwatched):

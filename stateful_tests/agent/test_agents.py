@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from harnesscheck._report import Verdict
+from harnesscheck._verify.report import Verdict
 from stateful_tests.agent import eager, timid
 from stateful_tests.agent.mutants import MUTANTS
 from stateful_tests.suite import check, not_holding, violated
@@ -29,8 +29,8 @@ def test_any_one_kind_of_limit_is_enough_to_judge_limits(feature):
 
 def test_a_violation_is_shrunk_to_the_steps_that_matter():
     mutant = next(m for m in MUTANTS if m.name == "every_timeout_is_retried")
-    story = violated(check(mutant.target, "agent", rules=(mutant.rule,)))[mutant.rule].story
-    assert [line.text for line in story.lines] == [
+    timeline = violated(check(mutant.target, "agent", rules=(mutant.rule,)))[mutant.rule].timeline
+    assert [line.text for line in timeline.lines] == [
         "the user sends a prompt",
         "the model is asked",
         "the model calls pay #1",

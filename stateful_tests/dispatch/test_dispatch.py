@@ -7,12 +7,12 @@ import pytest
 from examples import naive_dispatcher, threaded_dispatcher
 from harness_spec.dispatch._trace import Advance, Cancel, Ending, Finish, Manner, Submit
 from harnesscheck import Target
-from harnesscheck._part import Scenario
-from harnesscheck._reference import dispatch as reference
-from harnesscheck._report import Verdict
-from harnesscheck._run import Bench, play
-from harnesscheck._search import Machine
-from harnesscheck._subject import InProcess
+from harnesscheck._core.part import Scenario
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._search.units import Machine
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify.report import Verdict
+from harnesscheck.dispatch import _reference as reference
 from harnesscheck.dispatch._cases import charge, read
 from harnesscheck.dispatch._setups import plain_setup
 from stateful_tests.dispatch.mutants import MUTANTS
@@ -29,17 +29,17 @@ def test_every_rule_holds(target):
 
 
 def test_a_repeat_that_shares_an_attempt_within_one_moment_is_no_fault():
-    bench = Bench.of(InProcess(REFERENCE), "dispatch")
+    sut = SystemUnderTest.of(InProcess(REFERENCE), "dispatch")
     first = Submit(1, "charge", {"amount": 1}, "k", turns=0)
     steps = (first, replace(first, call=2, turns=3), Finish(1))
-    assert play(bench, Scenario(bench.part.setups(bench.offer)[0], steps)).findings == []
+    assert play(sut, Scenario(sut.part.setups(sut.offer)[0], steps)).findings == []
 
 
 def findings_of(mutant, *steps, manner=Manner.COOPERATIVE, **settings):
     target = next(each.target for each in MUTANTS if each.name == mutant)
-    bench = Bench.of(InProcess(target), "dispatch")
-    setup = replace(plain_setup(bench.offer, manner), **settings)
-    return play(bench, Scenario(setup, steps)).findings
+    sut = SystemUnderTest.of(InProcess(target), "dispatch")
+    setup = replace(plain_setup(sut.offer, manner), **settings)
+    return play(sut, Scenario(setup, steps)).findings
 
 
 PAST_TIMEOUT = Advance(1020, until_fact=True)
@@ -98,8 +98,8 @@ def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():
 
 
 def test_the_hypothesis_machine_finds_both_double_charges_by_itself():
-    bench = Bench.of(InProcess(naive_dispatcher.target), "dispatch")
-    tally = Machine("dispatch", seed=0, examples=200, moves=20)(bench)
+    sut = SystemUnderTest.of(InProcess(naive_dispatcher.target), "dispatch")
+    tally = Machine("dispatch", seed=0, examples=200, moves=20)(sut)
     assert {RACE, DOUBLE_RUN} <= {charge.rule for charge in tally.standing()}
 
 

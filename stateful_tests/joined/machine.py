@@ -187,7 +187,7 @@ class JoinedHarness(RuleBasedStateMachine):
         process = self.process
         for _ in range(200):
             if process.harness.state == "DONE" and not process.waiting:
-                process.stage.call(process.harness.drain)
+                process.runtime.call(process.harness.drain)
                 return
             self.serve([], 0, Ending.RETURNS_NULL, 0)
         raise AssertionError("the session does not end")

@@ -6,8 +6,8 @@ from collections import Counter
 from harness_impl._log import Reader
 from harness_impl._log.records import Answer, ToolCall
 from harness_impl.gate._tokens import MARK
+from harness_spec._judges.dispatch.judge import judge
 from harness_spec.dispatch import _trace as trace
-from harness_spec.dispatch._judge import judge
 from harnesscheck._audit import Auditor
 from stateful_tests.joined.world import TOOLS
 

@@ -12,7 +12,7 @@ from harness_impl.gate import CustomGate
 from harness_spec.dispatch import CODES
 from harness_spec.dispatch import _trace as trace
 from harness_spec.dispatch._trace import Ending, Manner
-from harnesscheck._stage import VirtualStage
+from harnesscheck._sim.runtime import VirtualRuntime
 
 SCHEMA = {"type": "object", "properties": {"to": {"type": "string"}}}
 TOOLS = (
@@ -42,27 +42,27 @@ class Process:
     """One life of the harness, from its start or restore until it is dropped."""
 
     def __init__(self, make, policy, log, truth):
-        self.stage, self.truth = VirtualStage(seed=0), truth
+        self.runtime, self.truth = VirtualRuntime(seed=0), truth
         self.facts, self.waiting, self.request, self.run = [], [], None, None
         self._submitted, self._answered, self._attempts = {}, set(), 0
         truth.lives.append(self.facts)
         tools = [Tool(t.name, self._handle, t.schema, idempotent=t.idempotent) for t in TOOLS]
         policy = replace(policy, gates=[*policy.gates, CustomGate("last", self._passed)])
         try:
-            self.harness: Harness = self.stage.call(
+            self.harness: Harness = self.runtime.call(
                 lambda: make(self._plan, tools, policy, log=log)
             )
         except BaseException:
-            self.stage.close()
+            self.runtime.close()
             raise
         self.harness.on("before_tool_call", self._before)
         self.harness.on("after_tool_call", self._after)
 
     def start(self, coroutine):
-        self.run = self.stage.spawn(coroutine)
+        self.run = self.runtime.spawn(coroutine)
 
     def settle(self, ms=0):
-        self.stage.advance(ms)
+        self.runtime.advance(ms)
         self._note(trace.Idle)
         if self.request is not None and self.request.done():
             self.request = None
@@ -88,14 +88,14 @@ class Process:
         for attempt in sorted(started - exited):
             self._note(trace.Exited, attempt, Ending.CANCELLED)
         self.facts, self.truth = [], Truth()
-        self.stage.close()
+        self.runtime.close()
 
     def _note(self, kind, *fields):
-        self.facts.append(kind(self.stage.now_ms, *fields))
+        self.facts.append(kind(self.runtime.now_ms, *fields))
 
     async def _plan(self, request):
         self.truth.history = request.history
-        self.request = self.stage.loop.create_future()
+        self.request = self.runtime.loop.create_future()
         return await self.request
 
     def _before(self, occasion):
@@ -135,7 +135,7 @@ class Process:
         if arguments["n"] in self._submitted:
             self._submitted[arguments["n"]] += 1
         self._attempts += 1
-        number, order = self._attempts, self.stage.loop.create_future()
+        number, order = self._attempts, self.runtime.loop.create_future()
         note(trace.Started, number, tool, {"n": arguments["n"]})
         self.waiting.append(order)
         ending, words = Ending.CANCELLED, 0
@@ -156,6 +156,6 @@ class Process:
                 return await asyncio.shield(order)
             except asyncio.CancelledError:
                 interrupted()
-                if tool != "wire" or self.stage.closing:
+                if tool != "wire" or self.runtime.closing:
                     raise
                 interrupted = list

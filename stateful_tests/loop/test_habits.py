@@ -10,7 +10,7 @@ import pytest
 
 from harness_spec import RULES, Level
 from harnesscheck import Target
-from harnesscheck._report import Verdict
+from harnesscheck._verify.report import Verdict
 from harnesscheck.loop import FinalResult, HookReview, PullRequest
 from stateful_tests.loop.plain_loop import FEATURES, PlainLoop, session_of, target_of
 from stateful_tests.suite import check, not_holding, violated

@@ -10,8 +10,8 @@ from harness_spec.task import Fault, faults
 from harness_spec.task._line import parse
 from harness_spec.task._values import OPTIONAL, REQUIRED
 from harnesscheck import Target
-from harnesscheck._reference.task import adapter, read
 from harnesscheck.task import Reading
+from harnesscheck.task._reference import adapter, read
 from stateful_tests.mutant import Mutant
 
 

@@ -7,9 +7,9 @@ import jsonschema_rs
 import pytest
 
 from harnesscheck import Target
-from harnesscheck._errors import AdapterError
-from harnesscheck._reference.task import adapter
+from harnesscheck._core.errors import AdapterError
 from harnesscheck.task import Reading, Toolkit
+from harnesscheck.task._reference import adapter
 from stateful_tests.suite import check, not_holding, violated
 
 ROOT = Path(__file__).parents[2]

@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 
 from harness_spec import VERSION
-from harnesscheck._report import Report, Verdict, exit_status
+from harnesscheck._verify.report import Report, Verdict, exit_status
 
 NAMES = sorted(
     path.stem

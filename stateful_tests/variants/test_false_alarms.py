@@ -7,9 +7,9 @@ import pytest
 from harness_spec.dispatch._trace import Advance, Cancel, Ending, Finish, Manner, Submit
 from harness_spec.loop import Budget, Topic
 from harness_spec.loop._trace import Act, Arm, Setup
-from harnesscheck._part import Scenario
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._core.part import Scenario
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
 from harnesscheck.dispatch._setups import plain_setup
 from stateful_tests.suite import check, violated
 from stateful_tests.variants.catalogue import load, part_of
@@ -17,8 +17,8 @@ from stateful_tests.variants.catalogue import load, part_of
 CHARGE = Submit(1, "charge", {"amount": 1}, "k")
 
 
-def bench_of(name):
-    return Bench.of(InProcess(load(name).target), part_of(name))
+def sut_of(name):
+    return SystemUnderTest.of(InProcess(load(name).target), part_of(name))
 
 
 def without_hooks(*topics):
@@ -41,34 +41,34 @@ def without_hooks(*topics):
     ids=["a reused key", "a cancel", "a stubborn handler"],
 )
 def test_no_situation_is_blamed_for_a_code_that_was_never_promised(manner, steps):
-    bench = bench_of("dispatch_pool")
-    assert play(bench, Scenario(plain_setup(bench.offer, manner), steps)).findings == []
+    sut = sut_of("dispatch_pool")
+    assert play(sut, Scenario(plain_setup(sut.offer, manner), steps)).findings == []
 
 
 @pytest.mark.parametrize("burst", [(), (Advance(60_000), Submit(2, "read", {"amount": 2}))])
 def test_a_slot_that_is_held_through_an_abandoned_back_off_is_not_lost(burst):
-    bench = bench_of("dispatch_pool")
+    sut = sut_of("dispatch_pool")
     steps = (CHARGE, Finish(1, Ending.TRANSIENT), Cancel(1), *burst, Advance(500))
-    outcome = play(bench, Scenario(replace(plain_setup(bench.offer), concurrency=1), steps))
+    outcome = play(sut, Scenario(replace(plain_setup(sut.offer), concurrency=1), steps))
     assert outcome.findings == []
     assert outcome.exercised["dispatch.slots-return"] == 1
 
 
 def test_a_repeat_that_shares_after_its_key_was_contested_is_not_charged_to_the_budget():
-    bench, first = bench_of("dispatch_callbacks"), Submit(1, "read", {"amount": 1}, "k")
+    sut, first = sut_of("dispatch_callbacks"), Submit(1, "read", {"amount": 1}, "k")
     steps = (first, Submit(2, "read", {"amount": 2}, "k"), replace(first, call=3), Advance(1020))
-    setup = replace(plain_setup(bench.offer), call_budget=1)
-    assert play(bench, Scenario(setup, steps)).findings == []
+    setup = replace(plain_setup(sut.offer), call_budget=1)
+    assert play(sut, Scenario(setup, steps)).findings == []
 
 
 def test_later_subscribers_may_fire_after_a_review():
     review = Arm(Topic.BEFORE_TOOL_CALL, Act.REVIEW)
     scenario = Scenario(Setup(((1,),), Budget(), subscribers=2), (review,))
-    assert play(bench_of("loop_generator"), scenario).findings == []
+    assert play(sut_of("loop_generator"), scenario).findings == []
 
 
 def test_a_log_needs_no_step_start_and_may_repeat_a_tool_call():
-    outcome = play(bench_of("loop_generator"), Scenario(Setup(((1, 1),), Budget()), ()))
+    outcome = play(sut_of("loop_generator"), Scenario(Setup(((1, 1),), Budget()), ()))
     assert outcome.findings == []
     assert outcome.exercised["loop.events-paired"]
 
@@ -81,5 +81,5 @@ def test_a_loop_with_no_step_hooks_breaks_no_must():
 def test_after_step_alone_shows_that_a_step_with_no_call_has_run():
     target = without_hooks("before_step")
     scenario = Scenario(Setup(((0, 1),), Budget(turns=1)), ())
-    findings = play(Bench.of(InProcess(target), "loop"), scenario).findings
+    findings = play(SystemUnderTest.of(InProcess(target), "loop"), scenario).findings
     assert [finding.rule for finding in findings] == ["loop.hook-order"]

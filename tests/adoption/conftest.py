@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harnesscheck import _verify
 from harnesscheck._cli import main
+from harnesscheck._verify import verify
 
 
 @dataclass
@@ -51,5 +51,5 @@ def cli(capsys):
 @pytest.fixture
 def only_fixed_cases(monkeypatch):
     """For tests whose subject is not the search."""
-    waves = _verify.waves
-    monkeypatch.setattr(_verify, "waves", lambda *arguments: waves(*arguments)[:1])
+    waves = verify.waves
+    monkeypatch.setattr(verify, "waves", lambda *arguments: waves(*arguments)[:1])

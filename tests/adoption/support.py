@@ -13,11 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from harnesscheck import _verify
-from harnesscheck._loader import load_target
-from harnesscheck._pool import Here
-from harnesscheck._subject import InProcess
-from harnesscheck._tally import Lost
+from harnesscheck._isolation.pool import Here
+from harnesscheck._search.tally import Lost
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.loader import load_target
+from harnesscheck._verify import verify
 from tests.adoption.targets import HOSTILE
 
 ROOT = Path(__file__).parents[2]
@@ -34,12 +34,12 @@ def python(*words, **options):
 @functools.cache
 def report_of(target):
     """From the fixed cases alone, in this process."""
-    waves = _verify.waves
+    waves = verify.waves
     with (
-        mock.patch.object(_verify, "waves", lambda *arguments: waves(*arguments)[:1]),
+        mock.patch.object(verify, "waves", lambda *arguments: waves(*arguments)[:1]),
         mock.patch.object(sys, "path", list(sys.path)),
     ):
-        return _verify.verify(Here(InProcess(load_target(target))), target, _verify.Settings())
+        return verify.verify(Here(InProcess(load_target(target))), target, verify.Settings())
 
 
 def hostile_report():

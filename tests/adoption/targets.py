@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from harnesscheck import Target
-from harnesscheck._reference import dispatch as reference
-from harnesscheck._reference import gate as reference_gate
 from harnesscheck.dispatch import Error
+from harnesscheck.dispatch import _reference as reference
+from harnesscheck.gate import _reference as reference_gate
 
 FEATURES = {"codes", "call-budget", "keys", "concurrency", "cancel"}
 HOSTILE = (

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harnesscheck import _config
-from harnesscheck._cli import COMMANDS
-from harnesscheck._commands import verify
+from harnesscheck._cli import COMMANDS, verify
+from harnesscheck._cli.config import Config, load_config
 from tests.adoption.support import ROOT, python
 
 MANUAL = (ROOT / "docs/cli.md").read_text("utf-8")
@@ -62,8 +61,8 @@ def test_the_manuals_tests_pass(cli):
 def test_the_manual_shows_every_setting_in_a_form_that_loads():
     (table,) = (text for language, text in blocks(MANUAL) if language == "toml")
     Path("pyproject.toml").write_text(table)
-    assert _config.load(Path.cwd()).jobs == 2
-    assert all(f"{field.name.replace('_', '-')} = " in table for field in fields(_config.Config))
+    assert load_config(Path.cwd()).jobs == 2
+    assert all(f"{field.name.replace('_', '-')} = " in table for field in fields(Config))
 
 
 def test_the_manual_names_every_command_and_flag():

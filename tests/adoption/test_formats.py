@@ -5,11 +5,12 @@ import json
 import pytest
 
 from harness_spec import PARTS
-from harnesscheck import _baseline, _scenario_file
-from harnesscheck._reference import target as reference
-from harnesscheck._replay import Replay
-from harnesscheck._run import Bench
-from harnesscheck._subject import InProcess
+from harnesscheck._core import scenario_file
+from harnesscheck._reporting.baseline import load as load_baseline
+from harnesscheck._search.replay import Replay
+from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.reference import target as reference
 from tests.adoption.support import ROOT, TARGETS
 
 SAMPLES = ROOT / "tests/formats"
@@ -38,14 +39,14 @@ def includes(now, then):
 @pytest.mark.parametrize("part", PARTS)
 def test_a_saved_scenario_opens_loses_nothing_and_replays(part):
     file = SAMPLES / f"scenario-{part}-1.json"
-    saved = _scenario_file.load(file)
-    assert includes({"format": 1, **_scenario_file.to_json(saved)}, json.loads(file.read_bytes()))
-    replayed = Replay(part, saved.scenario)(Bench.of(InProcess(reference), part))
-    assert replayed.story.lines and replayed.failures == {}
+    saved = scenario_file.load(file)
+    assert includes({"format": 1, **scenario_file.to_json(saved)}, json.loads(file.read_bytes()))
+    replayed = Replay(part, saved.scenario)(SystemUnderTest.of(InProcess(reference), part))
+    assert replayed.timeline.lines and replayed.failures == {}
 
 
 def test_a_saved_baseline_opens():
-    baseline = _baseline.load(SAMPLES / "baseline-1.json")
+    baseline = load_baseline(SAMPLES / "baseline-1.json")
     assert baseline.known["dispatch.error-codes"].reason == "Old clients rely on code 1."
     assert baseline.features["dispatch"] == {
         "call-budget",

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import initialize, rule, run_state_machine_as_test
 
 from harness_spec import PARTS
-from harnesscheck._errors import UsageError
-from harnesscheck._reference import target as reference
+from harnesscheck._core.errors import UsageError
+from harnesscheck._targets.reference import target as reference
 from harnesscheck.stateful import NotJudged, Violation, dispatch
 from tests.adoption import targets
 from tests.adoption.support import TARGETS, assert_the_wall_clock_runs, patchable

@@ -11,12 +11,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from harnesscheck import _verify, _watchdog
-from harnesscheck._culprit import culprit_in
-from harnesscheck._pool import Here
-from harnesscheck._shrink import Shrink
-from harnesscheck._subject import InProcess
-from harnesscheck._tally import Lost
+from harnesscheck._core.location import location_in_output
+from harnesscheck._isolation import watchdog
+from harnesscheck._isolation.pool import Here
+from harnesscheck._search.shrink import Shrink
+from harnesscheck._search.tally import Lost
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify import verify as suite
 from stateful_tests.suite import check, violated
 from tests.adoption import targets
 from tests.adoption.support import COMMAND, NAIVE, TARGETS, assert_the_wall_clock_runs, patchable
@@ -97,8 +98,8 @@ def test_a_target_that_is_slow_in_every_step_runs_out_of_time(cli):
 
 @posix
 def test_a_stack_that_shows_only_the_suite_is_asked_for_again(monkeypatch):
-    stacks = [f'File "{_watchdog.__file__}", line 1 in run', 'File "mine.py", line 7 in dawdle']
-    worker = object.__new__(_watchdog.Worker)
+    stacks = [f'File "{watchdog.__file__}", line 1 in run', 'File "mine.py", line 7 in dawdle']
+    worker = object.__new__(watchdog.Worker)
 
     def dump(number):
         worker._tail += f"Stack (most recent call first):\n  {stacks.pop(0)}\n".encode()
@@ -106,7 +107,7 @@ def test_a_stack_that_shows_only_the_suite_is_asked_for_again(monkeypatch):
     worker._tail, worker._process = b"", SimpleNamespace(send_signal=dump)
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     worker._ask_for_stack()
-    assert culprit_in(worker._tail.decode()) == ", in dawdle (mine.py, line 7)"
+    assert location_in_output(worker._tail.decode()) == ", in dawdle (mine.py, line 7)"
 
 
 def test_a_failure_that_does_not_come_again_accuses_nobody(cli, only_fixed_cases):
@@ -123,7 +124,7 @@ def test_a_violation_stands_though_shrinking_it_kills_the_worker(only_fixed_case
                 yield from [Lost(None, "died")] if isinstance(job, Shrink) else super().run([job])
 
     runner = DiesInShrinking(InProcess(targets.faulty))
-    report = _verify.verify(runner, "faulty", _verify.Settings(parts=("dispatch",)))
+    report = suite.verify(runner, "faulty", suite.Settings(parts=("dispatch",)))
     assert list(violated(report.parts[0])) == ["dispatch.error-codes"]
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harnesscheck._output.as_html import as_html
-from harnesscheck._output.saved import save_scenarios
+from harnesscheck._reporting.as_html import as_html
+from harnesscheck._reporting.saved import save_scenarios
 from tests.adoption.support import NAIVE, hostile_report, report_of
 
 pytestmark = pytest.mark.slow

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harnesscheck._output.as_html import as_html
-from harnesscheck._output.as_junit import as_junit
-from harnesscheck._output.as_text import as_text, wrap
-from harnesscheck._output.saved import Files, save_scenarios
-from harnesscheck._report import Verdict, exit_status
-from harnesscheck._tally import Lost
+from harnesscheck._reporting.as_html import as_html
+from harnesscheck._reporting.as_junit import as_junit
+from harnesscheck._reporting.as_text import as_text, wrap
+from harnesscheck._reporting.saved import Files, save_scenarios
+from harnesscheck._search.tally import Lost
+from harnesscheck._verify.report import Verdict, exit_status
 from tests.adoption.support import COMMAND, NAIVE, TARGETS, hostile_report, report_of
 from tests.adoption.targets import HOSTILE
 
@@ -116,7 +116,7 @@ def test_wrapping_counts_columns_and_loses_nothing(text):
     ],
 )
 def test_colour_is_for_terminals_that_want_it(cli, monkeypatch, terminal, environment, coloured):
-    monkeypatch.setattr("harnesscheck._commands.verify.check", lambda *_, **__: report_of(NAIVE))
+    monkeypatch.setattr("harnesscheck._cli.verify.check", lambda *_, **__: report_of(NAIVE))
     monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
     monkeypatch.delenv("NO_COLOR", raising=False)
     for name, value in {"TERM": "xterm", **environment}.items():
@@ -132,7 +132,7 @@ def test_the_printed_replay_command_can_be_pasted(cli, only_fixed_cases):
 
 
 def test_a_file_that_cannot_be_written_costs_no_other_report(cli, monkeypatch):
-    monkeypatch.setattr("harnesscheck._commands.verify.check", lambda *_, **__: report_of(NAIVE))
+    monkeypatch.setattr("harnesscheck._cli.verify.check", lambda *_, **__: report_of(NAIVE))
     Path("file").touch()
     ran = cli("verify", "--out", "file/out", "--json", "file/r.json", "--html", "r.html")
     assert ran.status == 2 and "cannot write" in ran.err

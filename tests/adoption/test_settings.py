@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from harnesscheck import _config
-from harnesscheck._errors import UsageError
+from harnesscheck._cli.config import load_config
+from harnesscheck._core.errors import UsageError
 from tests.adoption.support import TARGETS
 
 
 def configure(text, encoding="utf-8"):
     Path("pyproject.toml").write_text(f"[tool.harnesscheck]\n{text}\n", encoding)
-    return _config.load(Path.cwd())
+    return load_config(Path.cwd())
 
 
 def test_settings_apply_from_a_subfolder_and_flags_override_them(
@@ -67,4 +67,4 @@ def test_a_byte_order_mark_is_fine_and_utf_16_is_named():
 def test_settings_are_not_taken_from_outside_the_repository(project):
     configure("seed = 3")
     (project / "other/.git").mkdir(parents=True)
-    assert _config.load(project / "other").seed == 0
+    assert load_config(project / "other").seed == 0

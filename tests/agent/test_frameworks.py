@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from harness_spec.agent._trace import AttemptStarted
-from harnesscheck._loader import load_target
-from harnesscheck._report import Verdict
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.loader import load_target
+from harnesscheck._verify.report import Verdict
 from harnesscheck.agent._part import PART
 from stateful_tests.suite import check, violated
 
@@ -95,8 +95,8 @@ def test_a_built_in_target_gets_its_expected_verdicts(name):
     ],
 )
 def test_a_known_fault_makes_its_known_number_of_payments(name, case, payments):
-    bench = Bench.of(InProcess(built_in(name)), "agent")
-    facts = play(bench, PART.cases(bench.offer)[case]).facts
+    sut = SystemUnderTest.of(InProcess(built_in(name)), "agent")
+    facts = play(sut, PART.cases(sut.offer)[case]).facts
     assert sum(isinstance(f, AttemptStarted) and f.tool != "read" for f in facts) == payments
 
 
@@ -105,7 +105,7 @@ def test_the_search_alone_finds_that_a_node_retry_repeats_a_finished_payment():
     retry_alone = replace(built_in("langgraph:retry"), features={"retry"})
     rule = "agent.finished-work-never-reruns"
     report = check(retry_alone, "agent", effort="normal", fixed_cases=False, rules=(rule,))
-    assert any("transient" in line.text for line in violated(report)[rule].story.lines)
+    assert any("transient" in line.text for line in violated(report)[rule].timeline.lines)
 
 
 @pytest.mark.slow

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from harness_spec import FEATURES
+from harness_spec._judges.agent.judge import judge
 from harness_spec.agent import _trace as t
-from harness_spec.agent._judge import judge
 from harness_spec.agent._trace import Limits, Outcome, Result, Start
 from harnesscheck.agent._kit import GUARD, PLAIN, call, limited, reviewed
 

@@ -11,17 +11,17 @@ import pytest
 from harness_spec._codec import decode, encode
 from harness_spec.agent import _trace as t
 from harnesscheck import Target
-from harnesscheck._errors import AdapterError
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
 from harnesscheck.agent import Agent, Limits
 from harnesscheck.agent._part import PART
 from stateful_tests.agent.eager import Eager
 from stateful_tests.agent.eager import target as eager
 from stateful_tests.suite import check, not_holding
 
-BENCH = Bench.of(InProcess(eager), "agent")
-CASES = PART.cases(BENCH.offer)
+SUT = SystemUnderTest.of(InProcess(eager), "agent")
+CASES = PART.cases(SUT.offer)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ CASES = PART.cases(BENCH.offer)
     ],
 )
 def test_a_fixed_case_gives_its_right_value(name, refs_run, requests):
-    facts = play(BENCH, CASES[name]).facts
+    facts = play(SUT, CASES[name]).facts
     assert [f.arguments["ref"] for f in facts if isinstance(f, t.AttemptStarted)] == refs_run
     assert sum(isinstance(f, t.ModelAsked) for f in facts) == requests
 
@@ -52,19 +52,19 @@ def test_set_ups_steps_and_facts_survive_json():
     for scenario in CASES.values():
         assert round_trip(t.Setup, scenario.setup)
         assert all(round_trip(t.Step, step) for step in scenario.steps)
-        assert all(round_trip(t.Fact, fact) for fact in play(BENCH, scenario).facts)
+        assert all(round_trip(t.Fact, fact) for fact in play(SUT, scenario).facts)
 
 
 def test_time_goes_on_across_a_restart():
     scenario = replace(CASES["a restart mid-batch"], steps=(t.Prompt(), t.Advance(50), t.Restart()))
-    starts = [f.at_ms for f in play(BENCH, scenario).facts if isinstance(f, t.RunStarted)]
+    starts = [f.at_ms for f in play(SUT, scenario).facts if isinstance(f, t.RunStarted)]
     assert starts == [0, 50]
 
 
 def test_every_agent_that_was_built_is_closed_once():
     closed = []
     target = replace(eager, agent=lambda s: replace(eager.agent(s), close=lambda: closed.append(1)))
-    play(Bench.of(InProcess(target), "agent"), CASES["a restart mid-batch"])
+    play(SystemUnderTest.of(InProcess(target), "agent"), CASES["a restart mid-batch"])
     assert closed == [1, 1]
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from benchmarks import commands, dispatch, growth, load, search, sessions
-from harnesscheck._reference.dispatch import adapter
+from harnesscheck.dispatch._reference import adapter
 
 pytestmark = pytest.mark.slow
 

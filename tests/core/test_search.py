@@ -6,20 +6,20 @@ from itertools import product
 import pytest
 
 from harness_spec import RULES
-from harness_spec._judgement import Finding, Judgement
-from harnesscheck._part import Scenario
-from harnesscheck._run import Bench
-from harnesscheck._search import Enumeration
-from harnesscheck._shrink import Shrink
-from harnesscheck._subject import InProcess
-from harnesscheck._tally import Charge, Tally
+from harness_spec._judges.blame import Finding, Judgement
+from harnesscheck._core.part import Scenario
+from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._search.shrink import Shrink
+from harnesscheck._search.tally import Charge, Tally
+from harnesscheck._search.units import Enumeration
+from harnesscheck._targets.in_process import InProcess
 from stateful_tests.dispatch.sound import Sound
 
 MUST, SHOULD = RULES["dispatch.always-answers"], RULES["dispatch.cancel-isolated"]
 
 
 class Echo:
-    """A world whose facts are its steps, and a guide that offers a, b and c."""
+    """A world whose facts are its steps, and a generator that offers a, b and c."""
 
     def __init__(self, *_):
         pass
@@ -36,20 +36,20 @@ class Echo:
     see = close = __init__
 
 
-def bench_with(judge):
-    bench = Bench.of(InProcess(Sound.target()), "dispatch")
-    story = bench.part.narrate(bench.part.setups(bench.offer)[0], [])
-    toy = {"world": Echo, "guide": Echo, "judge": judge, "narrate": lambda *_: story}
-    part = replace(bench.part, **toy, needs=lambda _: frozenset(), simpler=lambda _: ())
-    return replace(bench, part=part)
+def sut_with(judge):
+    sut = SystemUnderTest.of(InProcess(Sound.target()), "dispatch")
+    timeline = sut.part.narrate(sut.part.setups(sut.offer)[0], [])
+    toy = {"world": Echo, "generator": Echo, "judge": judge, "narrate": lambda *_: timeline}
+    part = replace(sut.part, **toy, needs=lambda _: frozenset(), simpler=lambda _: ())
+    return replace(sut, part=part)
 
 
 @pytest.mark.parametrize("shards", [1, 2])
 def test_enumeration_runs_every_schedule_exactly_once(shards):
     seen = []
-    bench = bench_with(lambda setup, features, facts: seen.append(tuple(facts)) or Judgement())
+    sut = sut_with(lambda setup, features, facts: seen.append(tuple(facts)) or Judgement())
     for shard in range(shards):
-        Enumeration("dispatch", None, 3, shard, shards)(bench)
+        Enumeration("dispatch", None, 3, shard, shards)(sut)
     assert sorted(seen) == list(product("abc", repeat=3))
 
 
@@ -62,21 +62,21 @@ def b_after_a_fails(setup, features, facts):
 
 def test_shrinking_keeps_only_the_steps_that_matter():
     job = Shrink("dispatch", Charge(MUST.id, ()), (Scenario(None, tuple("bbaaxxabx")),))
-    assert job(bench_with(b_after_a_fails)).counterexample.scenario.steps == ("a", "b")
+    assert job(sut_with(b_after_a_fails)).counterexample.scenario.steps == ("a", "b")
 
 
 def test_a_fault_that_needs_no_special_situation_goes_to_the_plain_rule():
     charge, scenario = Charge(SHOULD.id, (MUST.id,)), Scenario(None, tuple("cab"))
     tally = Tally(failing={charge: [scenario]})
-    tally.add(Shrink("dispatch", charge, (scenario,))(bench_with(b_after_a_fails)).plainer)
+    tally.add(Shrink("dispatch", charge, (scenario,))(sut_with(b_after_a_fails)).plainer)
     assert tally.standing() == [Charge(MUST.id, ())]
 
 
 def test_a_failure_that_does_not_recur_gives_no_counterexample():
     findings = iter([[Finding(MUST.id, 0, "")]])
-    bench = bench_with(lambda *_: Judgement(next(findings, [])))
+    sut = sut_with(lambda *_: Judgement(next(findings, [])))
     job = Shrink("dispatch", Charge(MUST.id, ()), (Scenario(None, ("a",)),))
-    assert job(bench).counterexample is None
+    assert job(sut).counterexample is None
 
 
 def test_charges_that_explain_each_other_do_not_both_vanish():

@@ -10,8 +10,8 @@ from time import monotonic
 
 import pytest
 
-from harnesscheck._errors import Mishap
-from harnesscheck._stage import VirtualStage
+from harnesscheck._core.errors import AbortedRun
+from harnesscheck._sim.runtime import VirtualRuntime
 from tests.virtual_time import run
 
 
@@ -82,12 +82,12 @@ def test_a_thread_of_the_targets_own_spoils_the_scenario():
     async def main():
         threading.Thread(target=int).start()
 
-    with pytest.raises(Mishap, match='clock="real"'):
+    with pytest.raises(AbortedRun, match='clock="real"'):
         run(main())
 
 
-def test_a_wait_that_nothing_will_end_is_a_mishap():
-    with pytest.raises(Mishap, match="never returned"):
+def test_a_wait_that_nothing_will_end_aborts_the_run():
+    with pytest.raises(AbortedRun, match="never returned"):
         run(asyncio.Event().wait())
 
 
@@ -96,15 +96,15 @@ def test_closing_leaves_no_patch_task_or_thread_behind():
         clocks = (time.monotonic, monotonic, time.sleep, threading.Thread.start)
         return clocks, ThreadPoolExecutor.shutdown, random.getstate(), round(time.time() / 1e6)
 
-    before, stage = state(), VirtualStage(seed=0)
+    before, runtime = state(), VirtualRuntime(seed=0)
     threads = []
 
     def block():
         threads.append(threading.current_thread())
         time.sleep(10)
 
-    task = stage.spawn(asyncio.to_thread(block))
-    stage.settle()
-    stage.close()
+    task = runtime.spawn(asyncio.to_thread(block))
+    runtime.settle()
+    runtime.close()
     threads[0].join(10)
     assert (state(), task.done(), threads[0].is_alive()) == (before, True, False)

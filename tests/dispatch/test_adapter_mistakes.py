@@ -8,10 +8,10 @@ import pytest
 
 from harness_spec.dispatch._trace import Advance, Ending, Finish, Manner
 from harnesscheck import Target
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Scenario
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Scenario
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
 from harnesscheck.dispatch import Error, Ok
 from harnesscheck.dispatch._cases import charge
 from harnesscheck.dispatch._setups import plain_setup
@@ -39,8 +39,8 @@ def plain(setup):
 
 
 def findings(adapter, *steps, manner=Manner.COOPERATIVE):
-    bench = Bench.of(InProcess(Target(dispatch=adapter, features={"keys"})), "dispatch")
-    outcome = play(bench, Scenario(plain_setup(bench.offer, manner), steps))
+    sut = SystemUnderTest.of(InProcess(Target(dispatch=adapter, features={"keys"})), "dispatch")
+    outcome = play(sut, Scenario(plain_setup(sut.offer, manner), steps))
     return {finding.rule: finding.message for finding in outcome.findings}
 
 

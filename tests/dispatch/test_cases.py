@@ -5,15 +5,15 @@ import pytest
 
 from harness_spec.dispatch._trace import Answered, Started
 from harnesscheck import Target
-from harnesscheck._reference import dispatch as reference
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck.dispatch import _reference as reference
 from harnesscheck.dispatch import _schemas
 
-BENCH = Bench.of(
+SUT = SystemUnderTest.of(
     InProcess(Target(dispatch=reference.adapter, features=reference.FEATURES)), "dispatch"
 )
-CASES = BENCH.part.cases(BENCH.offer)
+CASES = SUT.part.cases(SUT.offer)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ CASES = BENCH.part.cases(BENCH.offer)
     ],
 )
 def test_the_reference_gives_the_right_value(name, charges, envelopes):
-    facts = play(BENCH, CASES[name]).facts
+    facts = play(SUT, CASES[name]).facts
     runs = [f for f in facts if isinstance(f, Started) and f.tool != "read"]
     answers = {f.call: (f.kind, f.attempts) for f in facts if isinstance(f, Answered)}
     assert sum(run.arguments["amount"] == 1 for run in runs) == charges
@@ -61,7 +61,7 @@ def test_the_reference_gives_the_right_value(name, charges, envelopes):
 
 
 def test_a_blocking_handler_gives_its_timeout_on_the_millisecond():
-    facts = play(BENCH, CASES["a blocking handler outlasts its timeout, then writes"]).facts
+    facts = play(SUT, CASES["a blocking handler outlasts its timeout, then writes"]).facts
     assert [f.at for f in facts if isinstance(f, Answered)] == [1000]
 
 

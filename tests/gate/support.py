@@ -1,11 +1,11 @@
-from harnesscheck._part import Scenario
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._core.part import Scenario
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
 from stateful_tests.suite import check
 
 
 def run(target, setup, *steps):
-    return play(Bench.of(InProcess(target), "gate"), Scenario(setup, steps))
+    return play(SystemUnderTest.of(InProcess(target), "gate"), Scenario(setup, steps))
 
 
 def verified(target, effort="quick"):

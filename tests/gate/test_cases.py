@@ -5,9 +5,9 @@ import pytest
 from harness_spec._codec import decode, encode
 from harness_spec.gate._trace import Decided, Ended, Fact, Setup, Step
 from harnesscheck import Target
-from harnesscheck._part import Offer
-from harnesscheck._reference.gate import FEATURES, adapter
+from harnesscheck._core.part import Offer
 from harnesscheck.gate._cases import cases
+from harnesscheck.gate._reference import FEATURES, adapter
 from tests.gate.support import having, run, verified
 
 REFERENCE = Target(gate=adapter, features=FEATURES)

@@ -4,8 +4,8 @@ import pickle
 
 import pytest
 
+from harness_spec._judges.gate.judge import Judge, judge
 from harness_spec.gate import GateDecision, Row
-from harness_spec.gate._judge import Judge, judge
 from harness_spec.gate._trace import (
     Asked,
     Counted,

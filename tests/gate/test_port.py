@@ -10,8 +10,8 @@ import pytest
 
 from harness_spec.gate._trace import Ask, Reply, Setup
 from harnesscheck import Target, gate
-from harnesscheck._errors import AdapterError, UsageError
-from harnesscheck._part import Offer
+from harnesscheck._core.errors import AdapterError, UsageError
+from harnesscheck._core.part import Offer
 from harnesscheck.gate._cases import cases
 from stateful_tests.gate.plain import PlainChain, each_call, whole_list
 from tests.gate.support import having, run, verified

@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 from harness_spec._codec import decode, encode
+from harness_spec._judges.loop.judge import Judge, judge
 from harness_spec.loop import Budget, Input, Reason, State, Topic, Trigger, next_state
 from harness_spec.loop import _trace as trace
-from harness_spec.loop._judge import Judge, judge
 from harness_spec.loop._table import mermaid
 from harnesscheck import Target
-from harnesscheck._errors import AdapterError
-from harnesscheck._reference import loop as reference
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
 from harnesscheck.loop import PullRequest
+from harnesscheck.loop import _reference as reference
 from harnesscheck.loop._cases import CASES
 from stateful_tests.suite import check, not_holding, violated
 
@@ -79,7 +79,7 @@ def said(fact):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_fixed_case_has_its_literal_outcome_and_survives_json(name):
-    outcome = play(Bench.of(InProcess(REFERENCE), "loop"), CASES[name])
+    outcome = play(SystemUnderTest.of(InProcess(REFERENCE), "loop"), CASES[name])
     replies = [f for f in outcome.facts if isinstance(f, trace.Returned | trace.Raised)]
     assert (" ".join(map(said, replies)), outcome.findings) == (EXPECTED[name], [])
     for shape, values in ((trace.Fact, outcome.facts), (trace.Step, CASES[name].steps)):

@@ -6,7 +6,7 @@ import pytest
 from harness_spec._contracts import ensure
 from harness_spec.dispatch import _retry
 from harness_spec.gate._decisions import is_spent
-from harnesscheck._prove.claim import Status, assume, claim
+from harnesscheck._core.claim import Status, assume, claim
 from harnesscheck._prove.explore import Move, explore
 from harnesscheck._prove.solver import prove
 from harnesscheck._prove.watchdog import Overdue, stopped_after

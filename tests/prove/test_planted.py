@@ -2,7 +2,7 @@
 
 import pytest
 
-from harnesscheck._prove.claim import Status
+from harnesscheck._core.claim import Status
 from harnesscheck._prove.claims import all_claims
 from harnesscheck._prove.models import EXPLORATIONS
 from harnesscheck._prove.solver import prove

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harnesscheck._subject import InProcess
-from harnesscheck._wire.messages import request, to_line
-from harnesscheck._wire.server import Server
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.wire.messages import request, to_line
+from harnesscheck._targets.wire.server import Server
 
 ROOT = Path(__file__).resolve().parents[2]
 HERE = Path(__file__).parent

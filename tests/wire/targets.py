@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from harnesscheck import Target
-from harnesscheck._reference import target as reference
+from harnesscheck._targets.reference import target as reference
 from stateful_tests.suite import mutants_of
 
 

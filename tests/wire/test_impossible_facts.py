@@ -9,14 +9,14 @@ import pytest
 
 from harness_spec import PARTS
 from harness_spec._codec import ShapeError, decode
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Offer
-from harnesscheck._pool import Here
-from harnesscheck._reference import target as reference
-from harnesscheck._subject import InProcess, load_part
-from harnesscheck._verify import Settings, verify
-from harnesscheck._wire.possible import Impossible, witness_for
-from harnesscheck._wire.remote import blaming_the_facts, facts_in
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.fact_validator import Impossible
+from harnesscheck._core.part import Offer, load_part
+from harnesscheck._isolation.pool import Here
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.reference import target as reference
+from harnesscheck._targets.wire.remote import blaming_the_facts, facts_in
+from harnesscheck._verify.verify import Settings, verify
 from stateful_tests.suite import mutants_of
 from tests.wire.support import ROOT, cli, command
 
@@ -40,12 +40,12 @@ def follow(name, setup, steps, offer=None):
     """What the pipeline does with the facts of one scenario."""
     part, offer = load_part(name), offer or OFFERS[name]
     setup = decode(part.setup_shape, setup)
-    witness, guide, trace = witness_for(name, setup, offer), part.guide(setup, offer), []
+    validator, generator, trace = part.validator(setup, offer), part.generator(setup, offer), []
     for sent, answer in steps:
         step, facts = decode(part.step_shape, sent), facts_in({"facts": answer}, part)
-        witness.see(step, facts)
-        guide.see(step, facts)
-        guide.options()
+        validator.see(step, facts)
+        generator.see(step, facts)
+        generator.options()
         trace += facts
     part.judge(setup, offer.features, trace)
     part.narrate(setup, trace)
@@ -160,20 +160,20 @@ def test_garbled_facts_are_refused_or_judged_and_never_crash_the_suite(part, rou
     assert 0 < judged < rounds
 
 
-def test_a_fact_that_slips_past_the_witness_and_breaks_the_judge_is_the_adapters_fault():
+def test_a_fact_that_slips_past_the_validator_and_breaks_the_judge_is_the_adapters_fault():
     part, (setup, _) = load_part("dispatch"), saved_scenarios("dispatch")[0]
     stray = decode(part.fact_shape, {"type": "exited", "at": 0, "attempt": 9, "ending": "returns"})
     with pytest.raises(AdapterError, match="no sense of its facts"), blaming_the_facts():
         part.judge(decode(part.setup_shape, setup), frozenset(), [stray])
 
 
-class Witnessed(InProcess):
+class Validated(InProcess):
     def world(self, part, setup, seed):
         world = super().world(part, setup, seed)
-        witness, take = witness_for(part.name, setup, self.offers[part.name]), world.step
+        validator, take = part.validator(setup, self.offers[part.name]), world.step
 
         def step(step):
-            witness.see(step, facts := take(step))
+            validator.see(step, facts := take(step))
             return facts
 
         world.step = step
@@ -185,7 +185,7 @@ class Witnessed(InProcess):
 def test_no_faulty_target_makes_an_honest_world_look_impossible(part):
     for mutant in mutants_of(part)[::4]:
         settings = Settings((part,), (mutant.rule,), "quick", shard=(0, 1000))  # the fixed cases
-        assert verify(Here(Witnessed(mutant.target)), "test", settings).parts[0].steps
+        assert verify(Here(Validated(mutant.target)), "test", settings).parts[0].steps
 
 
 def test_an_impossible_fact_ends_the_command_with_status_2(tmp_path):

@@ -9,10 +9,9 @@ import pytest
 from harness_spec import PARTS
 from harness_spec._codec import decode, encode, tag
 from harnesscheck import Target
-from harnesscheck._reference import target as reference
-from harnesscheck._subject import load_part
-from harnesscheck._wire.possible import witness_for
-from harnesscheck._wire.remote import facts_in, offers_in
+from harnesscheck._core.part import load_part
+from harnesscheck._targets.reference import target as reference
+from harnesscheck._targets.wire.remote import facts_in, offers_in
 from scripts import wire_docs
 from tests.wire.support import ROOT, Client
 
@@ -76,13 +75,13 @@ def test_the_suite_still_sends_and_accepts_the_saved_exchange():
             part = load_part(params["part"])
             setup = decode(part.setup_shape, params["setup"])
             assert encode(setup) == params["setup"]
-            witness = witness_for(part.name, setup, offers[part.name])
+            validator = part.validator(setup, offers[part.name])
             facts = []
         elif request["method"] == "step":
             step = decode(part.step_shape, params["step"])
             assert encode(step) == params["step"]
             fresh = facts_in(response["result"], part)
-            witness.see(step, fresh)
+            validator.see(step, fresh)
             facts += fresh
         elif request["method"] == "close":
             assert part.judge(setup, offers[part.name].features, facts).findings == []

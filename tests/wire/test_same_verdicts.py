@@ -5,12 +5,12 @@ from functools import partial
 import pytest
 
 from harness_spec import PARTS
-from harnesscheck._pool import Here
-from harnesscheck._reference import target as reference
-from harnesscheck._run import Bench, play
-from harnesscheck._subject import InProcess
-from harnesscheck._verify import Settings, verify
-from harnesscheck._wire.remote import Remote
+from harnesscheck._isolation.pool import Here
+from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.reference import target as reference
+from harnesscheck._targets.wire.remote import Remote
+from harnesscheck._verify.verify import Settings, verify
 from stateful_tests.suite import mutants_of, not_holding, violated
 from tests.wire import targets
 from tests.wire.support import ROOT, serving
@@ -35,7 +35,10 @@ def test_the_handshake_carries_every_part_and_feature(served_reference):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_short_fixed_cases_give_the_same_facts(served_reference, part):
-    here, there = Bench.of(InProcess(reference), part), Bench.of(served_reference, part)
+    here, there = (
+        SystemUnderTest.of(InProcess(reference), part),
+        SystemUnderTest.of(served_reference, part),
+    )
     cases = [case for case in here.part.cases(here.offer).values() if here.suits(case)]
     for case in sorted(cases, key=lambda case: len(repr(case)))[:8]:
         assert list(play(there, case).facts) == list(play(here, case).facts)
@@ -68,9 +71,7 @@ def test_a_target_on_the_real_clock_says_so_and_is_judged(monkeypatch):
     monkeypatch.chdir(ROOT)
     with remote(serving("tests.wire.targets:real_clock")) as subject:
         assert subject.offers == InProcess(targets.real_clock).offers
-        bench = Bench.of(subject, "task")
-        outcome = play(
-            bench, min(bench.part.cases(bench.offer).values(), key=lambda c: len(c.steps))
-        )
+        sut = SystemUnderTest.of(subject, "task")
+        outcome = play(sut, min(sut.part.cases(sut.offer).values(), key=lambda c: len(c.steps)))
     assert outcome.exercised
     assert not outcome.findings

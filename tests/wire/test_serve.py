@@ -6,7 +6,7 @@ import pytest
 
 from harnesscheck import Target
 from harnesscheck._cli import main
-from harnesscheck._reference import target as reference
+from harnesscheck._targets.reference import target as reference
 from tests.wire.support import Client, cli, serving
 
 

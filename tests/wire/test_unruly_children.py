@@ -10,11 +10,10 @@ import time
 import pytest
 
 from harness_spec.task._trace import Read, Setup
-from harnesscheck._errors import AdapterError, Mishap, explain
-from harnesscheck._stage import Stalled
-from harnesscheck._subject import load_part
-from harnesscheck._wire import remote
-from harnesscheck._wire.remote import Remote
+from harnesscheck._core.errors import AbortedRun, AdapterError, Stalled, explain
+from harnesscheck._core.part import load_part
+from harnesscheck._targets.wire import remote
+from harnesscheck._targets.wire.remote import Remote
 from tests.wire.support import HERE, cli, command
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
@@ -122,14 +121,14 @@ def test_a_child_that_never_greets_is_the_adapters_fault(pids, monkeypatch):
 )
 def test_a_child_that_ends_or_stalls_loses_one_scenario(vice, method, timeout, cause, pids):
     subject = Remote("exec " + unruly(vice, method, pids), timeout)
-    with pytest.raises(Mishap, match=cause) as caught:
+    with pytest.raises(AbortedRun, match=cause) as caught:
         play(subject)
     assert str(caught.value).endswith("| its last words")
 
 
 def test_the_scenario_after_a_death_gets_a_new_process(pids):
     subject = Remote(unruly("exits", "step", pids), AMPLE)
-    with pytest.raises(Mishap):
+    with pytest.raises(AbortedRun):
         play(subject)
     with subject:
         subject.world(load_part("task"), Setup(), 0).close()
@@ -137,15 +136,15 @@ def test_the_scenario_after_a_death_gets_a_new_process(pids):
 
 
 def test_a_child_that_stops_reading_does_not_block_a_large_request(pids):
-    with pytest.raises(Mishap, match="did not finish a line"):
+    with pytest.raises(AbortedRun, match="did not finish a line"):
         play(Remote(unruly("stops-reading", "open", pids), SHORT), "x" * 2**21)
 
 
-@pytest.mark.parametrize(("vice", "kind"), [("gives-up", Mishap), ("was-stalled", Stalled)])
+@pytest.mark.parametrize(("vice", "kind"), [("gives-up", AbortedRun), ("was-stalled", Stalled)])
 def test_a_child_may_give_a_scenario_up_and_serve_the_next(vice, kind, pids):
     with Remote(unruly(vice, "step", pids), AMPLE) as subject:
         for _ in range(2):
-            with pytest.raises(Mishap) as caught:
+            with pytest.raises(AbortedRun) as caught:
                 play(subject)
             assert caught.type is kind
     assert len(pids.read_text().splitlines()) == 1
@@ -158,7 +157,7 @@ def test_noise_on_standard_error_blank_lines_and_a_bom_do_no_harm(foible, pids):
 
 
 def test_only_the_end_of_a_flood_is_shown(pids):
-    with pytest.raises(Mishap, match=r"\| noise") as caught:
+    with pytest.raises(AbortedRun, match=r"\| noise") as caught:
         play(Remote(unruly("floods-and-stalls", "step", pids), 1))
     assert len(str(caught.value)) < 1000
 

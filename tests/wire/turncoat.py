@@ -4,9 +4,9 @@ import sys
 import time
 from dataclasses import replace
 
-from harnesscheck._reference import target as reference
-from harnesscheck._subject import InProcess
-from harnesscheck._wire.server import Server
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.reference import target as reference
+from harnesscheck._targets.wire.server import Server
 
 VICES = {
     "exits": lambda: sys.exit(7),

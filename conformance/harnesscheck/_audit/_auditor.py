@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 from harness_impl._log import records
-from harness_spec._json import canonical
-from harness_spec._judgement import Finding
-from harness_spec.dispatch import _rules as dispatch_rules
-from harness_spec.gate import _rules as gate_rules
+from harness_spec._internal import Finding, canonical
+from harness_spec._internal.dispatch import rules as dispatch_rules
+from harness_spec._internal.gate import rules as gate_rules
+from harness_spec._internal.loop import rules as loop_rules
 from harness_spec.loop import Ending, State
-from harness_spec.loop import _rules as loop_rules
 from harnesscheck._audit._dispatch import Timeline
 from harnesscheck._audit._gate import Gates
 from harnesscheck._audit._loop import STOPS, Session

@@ -7,11 +7,9 @@ from the dispatcher's. So the facts stand on a made-up clock that keeps only the
 from collections.abc import Iterator
 
 from harness_impl._log import records
-from harness_spec._judgement import Finding
+from harness_spec._internal import Finding
+from harness_spec._internal.dispatch import Ending, Fact, judge, trace
 from harness_spec.dispatch import CODES, Kind
-from harness_spec.dispatch import _trace as trace
-from harness_spec.dispatch._judge import judge
-from harness_spec.dispatch._trace import Ending, Fact
 from harnesscheck._audit._values import Entry
 
 _LONG_MS = 10**9

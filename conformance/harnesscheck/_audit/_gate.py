@@ -2,12 +2,10 @@
 
 from harness_impl._log import MARKER, records
 from harness_impl.gate._gates import finder
-from harness_spec._json import Json, canonical
+from harness_spec import Json
+from harness_spec._internal import canonical
+from harness_spec._internal.gate import Judge, first_denial, rules, trace
 from harness_spec.gate import ORDER
-from harness_spec.gate import _rules as rules
-from harness_spec.gate import _trace as trace
-from harness_spec.gate._judge import Judge
-from harness_spec.gate._values import first_denial
 from harnesscheck._audit._values import Breaches, Entry, shows_a_run
 
 _FEATURES = frozenset({"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"})

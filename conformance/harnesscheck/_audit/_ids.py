@@ -6,7 +6,7 @@ call that is over, or was refused, run under a new verdict.
 
 from harness_impl._log import records
 from harness_impl._log._format import TYPES
-from harness_spec.loop import _rules as rules
+from harness_spec._internal.loop import rules
 from harnesscheck._audit._values import Breaches
 
 

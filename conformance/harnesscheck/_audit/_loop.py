@@ -9,12 +9,9 @@ from dataclasses import astuple
 from harness_impl._log import records
 from harness_impl._log._format import TYPES
 from harness_spec import Json
-from harness_spec._json import canonical
+from harness_spec._internal import canonical
+from harness_spec._internal.loop import Act, Judge, rules, trace
 from harness_spec.loop import Budget, Ending, Input, Reason, State, Topic, accepts
-from harness_spec.loop import _rules as rules
-from harness_spec.loop import _trace as trace
-from harness_spec.loop._judge import Judge
-from harness_spec.loop._trace import Act
 from harnesscheck._audit._ids import Ids
 from harnesscheck._audit._values import Breaches
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness_impl._log import records
 from harness_impl._log.progress import Progress
 from harness_spec import Json, Rule
-from harness_spec._judgement import Finding, Judgement
+from harness_spec._internal import Finding, Judgement
 
 
 @dataclass(slots=True)

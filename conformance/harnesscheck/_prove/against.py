@@ -4,13 +4,13 @@ import inspect
 import os
 from pathlib import Path
 
-from harnesscheck._errors import AdapterError, UsageError
-from harnesscheck._loader import _import_file, _import_module
-from harnesscheck._prove.claim import Broken, Claim, assume
+from harnesscheck._core.claim import Broken, Claim, assume
+from harnesscheck._core.errors import AdapterError, UsageError
+from harnesscheck._core.text import did_you_mean
 from harnesscheck._prove.claims import meets_contract
 from harnesscheck._prove.decisions import NOT_PROVED, Decision, Function, decisions
 from harnesscheck._prove.domain import spell
-from harnesscheck._text import did_you_mean
+from harnesscheck._targets.loader import _import_file, _import_module
 
 _FORM = "give DECISION=package.module:function or DECISION=path/file.py:function"
 

@@ -11,8 +11,8 @@ from functools import cache
 from typing import get_type_hints
 
 import harness_spec
-from harness_spec._contracts import Condition, conditions
-from harnesscheck._prove.claim import Broken, parameters_of
+from harness_spec._internal import Condition, conditions
+from harnesscheck._core.claim import Broken, parameters_of
 from harnesscheck._prove.domain import is_provable
 
 Function = Callable[..., object]
@@ -106,7 +106,7 @@ def rebound(pairs: Sequence[tuple[object, object]]) -> Iterator[None]:
     sites = [
         (vars(module), name, value)
         for title, module in list(sys.modules.items())
-        if title.startswith(("harness_spec.", "harnesscheck._prove."))
+        if title.startswith(("harness_spec.", "harnesscheck."))
         for name, value in vars(module).items()
         if id(value) in new
     ]

@@ -6,7 +6,7 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import get_args
 
-from harnesscheck._prove.claim import Excluded, parameters_of
+from harnesscheck._core.claim import Excluded, parameters_of
 
 
 def is_provable(kind: object) -> bool:

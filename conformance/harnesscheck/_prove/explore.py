@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from harnesscheck._prove.claim import Broken, Result, Status
+from harnesscheck._core.claim import Broken, Result, Status
 from harnesscheck._prove.decisions import inlined
 
 S = TypeVar("S", bound=Hashable)

@@ -18,8 +18,8 @@ from crosshair.options import DEFAULT_OPTIONS
 from crosshair.statespace import RootNode, StateSpace, VerificationStatus
 from crosshair.tracers import NoTracing, PushedModule, TracingModule
 
-from harness_spec._contracts import switch_on
-from harnesscheck._prove.claim import SECONDS, Broken, Claim, Excluded, Result, Status
+from harness_spec._internal import switch_on
+from harnesscheck._core.claim import SECONDS, Broken, Claim, Excluded, Result, Status
 from harnesscheck._prove.decisions import inlined
 from harnesscheck._prove.domain import assembler, leaves, spell_arguments
 from harnesscheck._prove.watchdog import Overdue, stopped_after

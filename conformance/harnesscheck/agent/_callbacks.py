@@ -7,12 +7,10 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from harness_spec import Json, JsonObject
-from harness_spec.agent import _trace as trace
-from harness_spec.agent._calls import ruling
-from harness_spec.agent._decisions import Ruling
-from harness_spec.agent._trace import Call, Decide, Fact, Outcome, Result, ref_of
-from harnesscheck._stage import Stage
-from harnesscheck._values import copy_object
+from harness_spec._internal.agent import Call, Decide, Fact, Outcome, Result, ref_of, ruling, trace
+from harness_spec.agent import Ruling
+from harnesscheck._core.values import copy_object
+from harnesscheck._sim.runtime import Runtime
 from harnesscheck.agent._port import Review, Setup, Tool
 
 _T = TypeVar("_T")
@@ -44,12 +42,12 @@ class Waiting(Generic[_T]):
 
 
 class Callbacks:
-    def __init__(self, stage: Stage[Fact], script: trace.Setup, attempts_so_far: int) -> None:
-        self._stage, self._script = stage, script
+    def __init__(self, runtime: Runtime[Fact], script: trace.Setup, attempts_so_far: int) -> None:
+        self._runtime, self._script = runtime, script
         self.attempts = attempts_so_far
-        self.requests: Waiting[tuple[Call, ...]] = Waiting(stage.loop)
-        self.reviews: Waiting[Decide] = Waiting(stage.loop)
-        self.handlers: Waiting[Outcome] = Waiting(stage.loop)
+        self.requests: Waiting[tuple[Call, ...]] = Waiting(runtime.loop)
+        self.reviews: Waiting[Decide] = Waiting(runtime.loop)
+        self.handlers: Waiting[Outcome] = Waiting(runtime.loop)
         self.misuse = ""  # the adapter's own mistake, which its agent must not be blamed for
 
     def setup(self, limits: trace.Limits, transient: type[Exception], checkpoint: object) -> Setup:
@@ -91,19 +89,19 @@ class Callbacks:
             if not _is_well_typed(item):
                 self.misuse = f"setup.model takes Calls and Results made of strings, not {item!r}"
                 raise TypeError(self.misuse)
-        self._stage.record(trace.ModelAsked(self._stage.now_ms, history))
+        self._runtime.record(trace.ModelAsked(self._runtime.now_ms, history))
         self.requests.forget()
         return await self.requests.join()
 
     async def _handle(self, tool: str, transient: type[Exception], arguments: JsonObject) -> str:
-        stage, copy = self._stage, _plain(arguments)
+        runtime, copy = self._runtime, _plain(arguments)
         self.attempts += 1
         attempt, ref, outcome = self.attempts, ref_of(copy), Outcome.CANCELLED
-        stage.record(trace.AttemptStarted(stage.now_ms, attempt, tool, copy))
+        runtime.record(trace.AttemptStarted(runtime.now_ms, attempt, tool, copy))
         try:
             outcome = await self.handlers.join(ref)
         finally:
-            stage.record(trace.AttemptEnded(stage.now_ms, attempt, outcome))
+            runtime.record(trace.AttemptEnded(runtime.now_ms, attempt, outcome))
         if outcome is Outcome.TRANSIENT:
             raise transient("the service is busy, and did nothing")
         if outcome is Outcome.TIMEOUT:
@@ -114,7 +112,7 @@ class Callbacks:
 
     async def _review(self, tool: str, arguments: JsonObject) -> Review:
         ref = ref_of(_plain(arguments))
-        self._stage.record(trace.ReviewAsked(self._stage.now_ms, ref))
+        self._runtime.record(trace.ReviewAsked(self._runtime.now_ms, ref))
         step = await self.reviews.join(ref)
         edited = None if step.amount is None else {**arguments, "amount": step.amount}
         return Review(step.approved, edited)
@@ -129,13 +127,13 @@ class Callbacks:
         for rewrite in self._script.rewrites:
             if _amount(arguments) == rewrite.amount:
                 ref = ref_of(_plain(arguments))
-                self._stage.record(trace.HookRewrote(self._stage.now_ms, ref, rewrite.to))
+                self._runtime.record(trace.HookRewrote(self._runtime.now_ms, ref, rewrite.to))
                 return {**arguments, "amount": rewrite.to}
         return arguments
 
     def _after_call(self, tool: str, arguments: JsonObject) -> None:
         if _amount(arguments) == self._script.after_hook_crashes_on:
-            self._stage.record(trace.HookCrashed(self._stage.now_ms, ref_of(_plain(arguments))))
+            self._runtime.record(trace.HookCrashed(self._runtime.now_ms, ref_of(_plain(arguments))))
             raise RuntimeError("the audit log is full")
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from harness_spec.agent._conversation import declared
-from harness_spec.agent._trace import (
+from harness_spec._internal.agent import (
     Advance,
     Cancel,
     Decide,
@@ -16,8 +15,9 @@ from harness_spec.agent._trace import (
     Resume,
     Setup,
     Step,
+    declared,
 )
-from harnesscheck._part import Offer, Pick, Scenario
+from harnesscheck._core.part import Offer, Pick, Scenario
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._kit import PLAIN, AgentScenario, call, limited, reply, reviewed
 

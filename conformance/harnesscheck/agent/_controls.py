@@ -4,10 +4,8 @@ each declared feature must first be seen to work in its plainest use."""
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness_spec.agent import _trace as trace
-from harness_spec.agent._calls import parse
-from harness_spec.agent._conversation import HORIZON
-from harness_spec.agent._trace import (
+from harness_spec._internal.agent import (
+    HORIZON,
     Advance,
     Cancel,
     Decide,
@@ -16,15 +14,17 @@ from harness_spec.agent._trace import (
     Outcome,
     Restart,
     Resume,
+    parse,
     ref_of,
+    trace,
 )
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Offer
-from harnesscheck._text import printable
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Offer
+from harnesscheck._core.text import printable
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._cases import case
 from harnesscheck.agent._kit import PLAIN, AgentScenario, call, limited, reply, reviewed
-from harnesscheck.agent._story import narrate
+from harnesscheck.agent._timeline import narrate
 
 _COMPANIONS = {"edit": ("approval",), "resume": ("limits", "call-limit", "request-limit")}
 
@@ -86,12 +86,12 @@ def control(offer: Offer, play: Callable[[AgentScenario], Sequence[Fact]]) -> No
 
 def _complaint(failed: _Control, facts: Sequence[Fact]) -> str:
     lines = narrate(failed.scenario.setup, facts).lines
-    story = "".join(f"\n    {printable(line.text)}" for line in lines[:24])
+    timeline = "".join(f"\n    {printable(line.text)}" for line in lines[:24])
     if not failed.feature:
-        return f"the agent adapter fails a control: {failed.expected}. What happened:{story}"
+        return f"the agent adapter fails a control: {failed.expected}. What happened:{timeline}"
     return (
         f"the agent adapter declares {failed.feature!r}, but it has no effect: {failed.expected}. "
-        f"Pass the setting on, or do not declare the feature. What happened:{story}"
+        f"Pass the setting on, or do not declare the feature. What happened:{timeline}"
     )
 
 

@@ -1,11 +1,12 @@
-"""The tools, calls and settings that cases, controls and the guide are made of."""
+"""The tools, calls and settings that cases, controls and the generator are made of."""
 
 import json
 from dataclasses import dataclass, replace
 
 from harness_spec import Json
-from harness_spec.agent._conversation import CALL_LIMIT, REQUEST_LIMIT
-from harness_spec.agent._trace import (
+from harness_spec._internal.agent import (
+    CALL_LIMIT,
+    REQUEST_LIMIT,
     Call,
     Cancel,
     Decide,
@@ -19,7 +20,7 @@ from harness_spec.agent._trace import (
     Step,
     Tool,
 )
-from harnesscheck._part import Offer, Scenario
+from harnesscheck._core.part import Offer, Scenario
 
 AgentScenario = Scenario[Setup, Step]
 

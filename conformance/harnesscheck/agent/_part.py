@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness_spec.agent import _rules
-from harness_spec.agent._judge import judge
-from harness_spec.agent._trace import Fact, Limits, Reply, Setup, Step
-from harnesscheck._part import Effort, Offer, Part, Plan
+from harness_spec._internal.agent import Fact, Limits, Reply, Setup, Step, judge, rules
+from harnesscheck._core.part import Effort, Offer, Part, Plan
 from harnesscheck.agent import _cases, _kit
 from harnesscheck.agent._controls import control
-from harnesscheck.agent._guide import AgentGuide
+from harnesscheck.agent._generator import AgentGenerator
 from harnesscheck.agent._kit import AgentScenario
-from harnesscheck.agent._story import narrate
+from harnesscheck.agent._timeline import narrate
+from harnesscheck.agent._wire_checks import AgentFactValidator
 from harnesscheck.agent._world import AgentWorld
 
 # Sized for frameworks, where a scenario costs a hundred times what it does on a bare harness.
@@ -70,13 +69,14 @@ PART: Part[Setup, Step, Fact] = Part(
     fact_shape=Fact,
     world=AgentWorld,
     judge=judge,
-    liveness=_rules.ALLOWED_CALL_RUNS,
+    liveness=rules.ALLOWED_CALL_RUNS,
     control=control,
     needs=_kit.needs,
     cases=_cases.cases,
     setups=_cases.setups,
     pick_setup=_cases.pick_setup,
-    guide=AgentGuide,
+    validator=AgentFactValidator,
+    generator=AgentGenerator,
     plan=_plan,
     simpler=_simpler,
     narrate=narrate,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from harness_spec import JsonObject
-from harness_spec.agent._trace import Call, Limits, Result
+from harness_spec._internal.agent import Call, Limits, Result
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from harness_spec.dispatch._trace import (
+from harness_spec._internal.dispatch import (
     Advance,
     Cancel,
     Ending,
@@ -13,7 +13,7 @@ from harness_spec.dispatch._trace import (
     Step,
     Submit,
 )
-from harnesscheck._part import Offer, Scenario
+from harnesscheck._core.part import Offer, Scenario
 from harnesscheck.dispatch._schemas import basic_samples, full_samples
 from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER, plain_setup
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from harness_spec import Json
-from harness_spec.dispatch._trace import (
+from harness_spec._internal.dispatch import (
     Ending,
     Exited,
     Fact,
@@ -19,8 +19,8 @@ from harness_spec.dispatch._trace import (
     ToolSpec,
     result_of,
 )
-from harnesscheck._stage import Stage
-from harnesscheck._values import as_json, copy_object
+from harnesscheck._core.values import as_json, copy_object
+from harnesscheck._sim.runtime import Runtime
 from harnesscheck.dispatch._port import Tool
 
 # A dispatcher may single out any of these, and none of them promises that nothing was committed.
@@ -37,9 +37,9 @@ class Running:
 
 
 class Handlers:
-    def __init__(self, stage: Stage[Fact], transient: type[Exception], timeout: float) -> None:
+    def __init__(self, runtime: Runtime[Fact], transient: type[Exception], timeout: float) -> None:
         self.running: list[Running] = []
-        self._stage, self._transient, self._timeout = stage, transient, timeout
+        self._runtime, self._transient, self._timeout = runtime, transient, timeout
         self._numbers = itertools.count(1)
         self._loop_thread = threading.current_thread()
 
@@ -61,20 +61,20 @@ class Handlers:
         attempt.release()
 
     async def _run(self, spec: ToolSpec, arguments: object) -> Json:
-        stage, released, loop = self._stage, asyncio.Event(), asyncio.get_running_loop()
-        release = released.set if loop is stage.loop else partial(_set_from_afar, loop, released)
+        runtime, released, loop = self._runtime, asyncio.Event(), asyncio.get_running_loop()
+        release = released.set if loop is runtime.loop else partial(_set_from_afar, loop, released)
         attempt, interrupted = self._enter(spec, arguments, release), False
         while not released.is_set():
             try:
                 await released.wait()
             except asyncio.CancelledError:
                 if not interrupted:
-                    stage.record(Interrupted(stage.now_ms, attempt.number))
+                    runtime.record(Interrupted(runtime.now_ms, attempt.number))
                 interrupted = True
-                if spec.manner is Manner.COOPERATIVE or stage.closing:
+                if spec.manner is Manner.COOPERATIVE or runtime.closing:
                     if attempt in self.running:
                         self.running.remove(attempt)
-                    stage.record(Exited(stage.now_ms, attempt.number, Ending.CANCELLED))
+                    runtime.record(Exited(runtime.now_ms, attempt.number, Ending.CANCELLED))
                     raise
         return self._leave(attempt)
 
@@ -82,10 +82,10 @@ class Handlers:
         if threading.current_thread() is self._loop_thread:
             attempt = self._enter(spec, arguments, lambda: None)
         else:
-            wait, release = self._stage.latch()
+            wait, release = self._runtime.latch()
             attempt = self._enter(spec, arguments, release)
             wait()
-        if attempt in self.running and not self._stage.closing:
+        if attempt in self.running and not self._runtime.closing:
             # The loop is blocked until this ends, so no step can end it: it acts as a slow tool.
             self.running.remove(attempt)
             time.sleep(2 * self._timeout)
@@ -94,13 +94,13 @@ class Handlers:
     def _enter(self, spec: ToolSpec, arguments: object, release: Callable[[], None]) -> Running:
         attempt = Running(next(self._numbers), spec.name, as_json(arguments), release)
         self.running.append(attempt)
-        self._stage.record(
-            Started(self._stage.now_ms, attempt.number, spec.name, attempt.arguments)
+        self._runtime.record(
+            Started(self._runtime.now_ms, attempt.number, spec.name, attempt.arguments)
         )
         return attempt
 
     def _leave(self, attempt: Running) -> Json:
-        self._stage.record(Exited(self._stage.now_ms, attempt.number, attempt.ending))
+        self._runtime.record(Exited(self._runtime.now_ms, attempt.number, attempt.ending))
         match attempt.ending:
             case Ending.TRANSIENT:
                 raise self._transient("nothing was committed")

@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
-from harness_spec.dispatch import _rules as rules
-from harness_spec.dispatch._judge import judge
-from harness_spec.dispatch._trace import Answered, Fact, Raised, Setup, Started, Step
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harness_spec._internal.dispatch import (
+    Answered,
+    Fact,
+    Raised,
+    Setup,
+    Started,
+    Step,
+    judge,
+    rules,
+)
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.dispatch._cases import cases, charge
-from harnesscheck.dispatch._guide import Guide
+from harnesscheck.dispatch._generator import DispatchGenerator
 from harnesscheck.dispatch._setups import needs, pick_setup, plain_setup, setups
 from harnesscheck.dispatch._simpler import simpler
-from harnesscheck.dispatch._story import narrate
+from harnesscheck.dispatch._timeline import narrate
+from harnesscheck.dispatch._wire_checks import DispatchFactValidator
 from harnesscheck.dispatch._world import World
 
 _VIRTUAL_PLANS = {
@@ -54,7 +62,8 @@ PART = Part[Setup, Step, Fact](
     cases=cases,
     setups=setups,
     pick_setup=pick_setup,
-    guide=Guide,
+    validator=DispatchFactValidator,
+    generator=DispatchGenerator,
     plan=_plan,
     simpler=simpler,
     narrate=narrate,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness_spec.dispatch._trace import Cancel, Manner, Setup, Step, Submit, ToolSpec
-from harnesscheck._part import Offer, Pick, Scenario
+from harness_spec._internal.dispatch import Cancel, Manner, Setup, Step, Submit, ToolSpec
+from harnesscheck._core.part import Offer, Pick, Scenario
 from harnesscheck.dispatch._schemas import BASIC, FULL
 
 CHARGE, READ, TRANSFER = "charge", "read", "transfer"

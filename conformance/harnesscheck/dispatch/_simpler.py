@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness_spec.dispatch._trace import Advance, Ending, Finish, Manner, Setup, Step, Submit
-from harnesscheck._part import Scenario
+from harness_spec._internal.dispatch import Advance, Ending, Finish, Manner, Setup, Step, Submit
+from harnesscheck._core.part import Scenario
 from harnesscheck.dispatch._setups import TRANSFER
 
 

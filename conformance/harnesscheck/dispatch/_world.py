@@ -6,30 +6,30 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from enum import Enum
+from typing import cast
 
-from harness_spec._json import canonical
-from harness_spec.dispatch import _trace as trace
-from harnesscheck._errors import AdapterError
-from harnesscheck._stage import Stage, open_stage
-from harnesscheck._target import Target, offer_of
-from harnesscheck._values import as_json, copy_object, describe
+from harness_spec._internal import canonical
+from harness_spec._internal.dispatch import trace
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Binding
+from harnesscheck._core.values import as_json, copy_object, describe
+from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.dispatch._handlers import Handlers
-from harnesscheck.dispatch._port import Call, Error, Ok, Setup
+from harnesscheck.dispatch._port import Adapter, Call, Error, Ok, Setup
 
 _UNLIMITED = 100
 _SPIN_TURNS = 300
 
 
 class World:
-    def __init__(self, target: Target, setup: trace.Setup, seed: int) -> None:
-        adapter, features = target.dispatch, offer_of("dispatch", target.features, False).features
-        assert adapter is not None
+    def __init__(self, target: Binding, setup: trace.Setup, seed: int) -> None:
+        adapter, features = cast(Adapter, target.adapter), target.features
         self._sync = "sync" in features
         if self._sync and (target.clock != "real" or "cancel" in features):
             raise AdapterError('the feature "sync" needs clock="real", and rules out "cancel"')
         setup = setup.with_manner(trace.Manner.BLOCKING) if self._sync else setup
-        self._stage: Stage[trace.Fact] = open_stage(target.clock, seed, _SPIN_TURNS)
-        self._handlers = Handlers(self._stage, target.transient, setup.timeout_ms / 1000)
+        self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed, _SPIN_TURNS)
+        self._handlers = Handlers(self._runtime, target.transient, setup.timeout_ms / 1000)
         self._requests: dict[int, trace.Submit] = {}
         self._waiting: dict[int, asyncio.Task[None]] = {}
         self._fault: AdapterError | None = None
@@ -42,13 +42,13 @@ class World:
             call_budget=setup.call_budget,
             deadline=setup.deadline_ms and setup.deadline_ms / 1000,
         )
-        self._dispatch = self._stage.build(lambda: adapter(settings))
+        self._dispatch = self._runtime.build(lambda: adapter(settings))
         if not callable(self._dispatch):
-            self._stage.close()
+            self._runtime.close()
             raise AdapterError(f"it must return its dispatch function, not {self._dispatch!r:.60}")
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
-        stage = self._stage
+        runtime = self._runtime
         match step:
             case trace.Submit():
                 self._submit(step)
@@ -56,32 +56,32 @@ class World:
                 self._finish(step)
             case trace.Cancel():
                 if (task := self._waiting.pop(step.call, None)) is not None:
-                    stage.record(trace.Cancelled(stage.now_ms, step.call))
+                    runtime.record(trace.Cancelled(runtime.now_ms, step.call))
                     _cancel(task)
         if isinstance(step, trace.Advance):
-            stage.advance(step.ms, until_fact=step.until_fact)
+            runtime.advance(step.ms, until_fact=step.until_fact)
         elif step.turns is None:
-            stage.settle()
+            runtime.settle()
         else:
-            stage.hurry(step.turns)
+            runtime.hurry(step.turns)
         if isinstance(step, trace.Advance) or step.turns is None:
-            stage.record(trace.Idle(stage.now_ms))
+            runtime.record(trace.Idle(runtime.now_ms))
         if self._fault is not None:
             raise self._fault
-        return stage.take()
+        return runtime.take()
 
     def close(self) -> None:
         self._waiting.clear()
-        self._stage.close()
+        self._runtime.close()
 
     def _submit(self, step: trace.Submit) -> None:
         if step.call not in self._requests:
             self._requests[step.call] = step
-            at = self._stage.now_ms
-            self._stage.record(
+            at = self._runtime.now_ms
+            self._runtime.record(
                 trace.Submitted(at, step.call, step.tool, step.arguments, step.key, step.valid)
             )
-            self._waiting[step.call] = self._stage.spawn(self._call(step))
+            self._waiting[step.call] = self._runtime.spawn(self._call(step))
 
     def _finish(self, step: trace.Finish) -> None:
         running = list(self._handlers.running)
@@ -99,16 +99,16 @@ class World:
             if not inspect.isawaitable(reply):
                 raise AdapterError('its dispatch is not async: declare "sync" and clock="real"')
             envelope = await reply
-            fact: trace.Fact = _answered(self._stage.now_ms, step.call, envelope)
+            fact: trace.Fact = _answered(self._runtime.now_ms, step.call, envelope)
         except AdapterError as fault:
             self._fault = fault
             return
         except (SystemExit, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            fact = trace.Raised(self._stage.now_ms, step.call, describe(error))
+            fact = trace.Raised(self._runtime.now_ms, step.call, describe(error))
         if self._waiting.pop(step.call, None) is not None:
-            self._stage.record(fact)
+            self._runtime.record(fact)
 
     def _in_a_thread(self, call: Call) -> asyncio.Future[object]:
         reply: Future[object] = Future()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 
 from harness_spec import JsonObject
-from harnesscheck._target import Target, check_features
+from harnesscheck._targets.target import Target, check_features
 from harnesscheck.agent import Adapter
 
 DENIED = "The policy does not allow this call."

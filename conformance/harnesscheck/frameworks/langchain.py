@@ -19,7 +19,7 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from harnesscheck._target import Target
+from harnesscheck._targets.target import Target
 from harnesscheck.agent import Setup
 from harnesscheck.frameworks import _graphs
 from harnesscheck.frameworks._shared import agent_target

@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import RetryPolicy, Send, interrupt
 
-from harnesscheck._target import Target
+from harnesscheck._targets.target import Target
 from harnesscheck.agent import Setup
 from harnesscheck.frameworks import _graphs
 from harnesscheck.frameworks._shared import agent_target

@@ -31,7 +31,7 @@ from openai.types.responses import (
 )
 
 from harnesscheck import agent as port
-from harnesscheck._target import Target
+from harnesscheck._targets.target import Target
 from harnesscheck.agent import Call, Result, Setup
 from harnesscheck.frameworks._mcp import InMemoryServer
 from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, agent_target, as_object

@@ -31,7 +31,7 @@ from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.tools import ToolDefinition
 
 from harnesscheck import agent as port
-from harnesscheck._target import Target
+from harnesscheck._targets.target import Target
 from harnesscheck.agent import Call, Limits, Result, Setup
 from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, agent_target, as_object
 

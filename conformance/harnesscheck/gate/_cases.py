@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from harness_spec.gate._trace import Ask, Reply, Setup, Step, UserGate
-from harnesscheck._part import Offer, Scenario
-from harnesscheck.gate._guide import FORBIDDEN, PATTERNS
+from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
+from harnesscheck._core.part import Offer, Scenario
+from harnesscheck.gate._generator import FORBIDDEN, PATTERNS
 from harnesscheck.gate._setups import ALLOWED
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from harness_spec.gate import _rules as rules
-from harness_spec.gate._judge import judge, judge_rerun
-from harness_spec.gate._trace import (
+from harness_spec._internal.gate import (
     Ask,
     Consulted,
     Dispatched,
@@ -16,14 +14,18 @@ from harness_spec.gate._trace import (
     Setup,
     Step,
     UserGate,
+    judge,
+    judge_rerun,
+    rules,
 )
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.gate._cases import cases
-from harnesscheck.gate._guide import GateGuide
+from harnesscheck.gate._generator import GateGenerator
 from harnesscheck.gate._setups import needs, pick_setup, setups, simpler
-from harnesscheck.gate._story import narrate
+from harnesscheck.gate._timeline import narrate
 from harnesscheck.gate._tools import TOOLS
+from harnesscheck.gate._wire_checks import GateFactValidator
 from harnesscheck.gate._world import GateWorld
 
 if TYPE_CHECKING:
@@ -93,7 +95,8 @@ PART: Part[Setup, Step, Fact] = Part(
     cases=cases,
     setups=setups,
     pick_setup=pick_setup,
-    guide=GateGuide,
+    validator=GateFactValidator,
+    generator=GateGenerator,
     strategy=_strategy,
     plan=_plan,
     simpler=simpler,

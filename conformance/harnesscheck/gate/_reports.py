@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harness_spec.gate import GateDecision, Row
-from harnesscheck._errors import AdapterError
+from harnesscheck._core.errors import AdapterError
 from harnesscheck.gate._port import Outcome, Report
 
 _T = TypeVar("_T")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness_spec.gate._trace import Ask, Reply, Setup, Step, UserGate
-from harnesscheck._part import Offer, Pick, Scenario
-from harnesscheck.gate._guide import PATTERNS
+from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
+from harnesscheck._core.part import Offer, Pick, Scenario
+from harnesscheck.gate._generator import PATTERNS
 
 ALLOWED = ("read", "write", "look")
 

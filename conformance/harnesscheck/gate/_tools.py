@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
 from harness_spec import JsonObject
-from harness_spec.gate._trace import Ask, Output, Reply
-from harnesscheck._errors import AdapterError
+from harness_spec._internal.gate import Ask, Output, Reply
+from harnesscheck._core.errors import AdapterError
 
 TOOLS = ("read", "write", "look", "pay", "read_all", "rea", "READ")
 REPLY = "reply"  # the argument [tokens, index of the Reply]; numbers, so that no pattern sees it

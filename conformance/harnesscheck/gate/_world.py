@@ -8,23 +8,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from harness_spec import JsonObject
-from harness_spec._json import canonical
+from harness_spec._internal import canonical
+from harness_spec._internal.gate import trace
 from harness_spec.gate import ORDER, Call
-from harness_spec.gate import _trace as trace
-from harnesscheck._errors import AdapterError, Mishap, UsageError
-from harnesscheck._stage import Stage, open_stage
-from harnesscheck._target import offer_of
-from harnesscheck._values import copy_object, describe
+from harnesscheck._core.errors import AbortedRun, AdapterError, UsageError
+from harnesscheck._core.part import Binding
+from harnesscheck._core.values import copy_object, describe
+from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.gate import _port as port
 from harnesscheck.gate._port import UNREACHABLE
 from harnesscheck.gate._reports import Snapshot, snapshot
 from harnesscheck.gate._tools import TOOLS, Meter, ToolCrash, arguments, script
-
-if TYPE_CHECKING:
-    from harnesscheck._target import Target
 
 
 class GateCrash(Exception):
@@ -32,18 +29,18 @@ class GateCrash(Exception):
 
 
 class GateWorld:
-    def __init__(self, target: "Target", setup: trace.Setup, seed: int) -> None:
+    def __init__(self, target: Binding, setup: trace.Setup, seed: int) -> None:
         _check_patterns(setup.patterns)
         self._setup = setup
         self._tools = tuple(dict.fromkeys((*TOOLS, *(setup.allowed or ()))))
-        self._adapter = partial(cast(port.Adapter, target.gate), self._port_setup())
-        self._cuts = "output-cap" in offer_of("gate", target.features, False).features
+        self._adapter = partial(cast(port.Adapter, target.adapter), self._port_setup())
+        self._cuts = "output-cap" in target.features
         self._calls: list[Call] = []
         self._runs: Counter[tuple[str, str]] = Counter()  # by tool and arguments
         self._asks: Counter[tuple[str, str]] = Counter()  # by custom gate and tool
         self._misuse: AdapterError | None = None  # kept, since the target may swallow it
         self._last = Snapshot()
-        self._stage: Stage[trace.Fact] = open_stage(target.clock, seed)
+        self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed)
         self._chain: port.Chain | None = None
         try:
             self._chain = self._build()
@@ -55,7 +52,7 @@ class GateWorld:
             self._meter = Meter(self._chain.count)
 
     def close(self) -> None:
-        self._stage.close()
+        self._runtime.close()
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         if self._chain is None:  # it declined the set-up, or has nothing more to report
@@ -101,16 +98,16 @@ class GateWorld:
 
     def _attempt(self, work: Callable[[], object]) -> tuple[object, str]:
         try:
-            return self._stage.call(work), ""
-        except (Mishap, AdapterError):
+            return self._runtime.call(work), ""
+        except (AbortedRun, AdapterError):
             raise
         except Exception as error:
             return None, describe(error)
 
     def _read(self, chain: port.EachCall) -> Snapshot:
         try:
-            return snapshot(self._stage.call(chain.report))
-        except (Mishap, AdapterError):
+            return snapshot(self._runtime.call(chain.report))
+        except (AbortedRun, AdapterError):
             raise
         except Exception as error:
             raise AdapterError("the adapter's report() raised") from error
@@ -154,7 +151,7 @@ class GateWorld:
         return len(self._calls)
 
     def _build(self) -> port.Chain:
-        chain: object = self._stage.build(self._adapter)
+        chain: object = self._runtime.build(self._adapter)
         if not isinstance(chain, port.EachCall | port.WholeList):
             raise AdapterError(f"a gate adapter must return EachCall or WholeList: {chain!r:.60}")
         return chain

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from harness_spec.loop import Budget, Topic
-from harness_spec.loop._judge import LONG_PLAN
-from harness_spec.loop._trace import (
+from harness_spec._internal.loop import (
+    LONG_PLAN,
     Act,
     Answer,
     Arm,
@@ -21,8 +20,9 @@ from harness_spec.loop._trace import (
     Step,
     Wait,
 )
-from harnesscheck._part import Offer, Pick, Scenario
-from harnesscheck.loop._guide import ABORT, DEADLINE_MS, EDIT, LATE, ONE_MORE, REVIEW
+from harness_spec.loop import Budget, Topic
+from harnesscheck._core.part import Offer, Pick, Scenario
+from harnesscheck.loop._generator import ABORT, DEADLINE_MS, EDIT, LATE, ONE_MORE, REVIEW
 
 Case: TypeAlias = Scenario[Setup, Step]
 

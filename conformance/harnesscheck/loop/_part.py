@@ -2,15 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
-from harness_spec.loop import _rules as rules
-from harness_spec.loop._judge import judge
-from harness_spec.loop._judge_rerun import judge_rerun
-from harness_spec.loop._trace import Fact, Hooked, Moved, Planned, Raised, Setup, Step
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harness_spec._internal.loop import (
+    Fact,
+    Hooked,
+    Moved,
+    Planned,
+    Raised,
+    Setup,
+    Step,
+    judge,
+    judge_rerun,
+    rules,
+)
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.loop import _cases
-from harnesscheck.loop._guide import LoopGuide
-from harnesscheck.loop._story import narrate
+from harnesscheck.loop._generator import LoopGenerator
+from harnesscheck.loop._timeline import narrate
+from harnesscheck.loop._wire_checks import LoopFactValidator
 from harnesscheck.loop._world import World
 
 _PLANS = {
@@ -60,7 +69,8 @@ PART: Part[Setup, Step, Fact] = Part(
     cases=_cases.cases,
     setups=_cases.setups,
     pick_setup=_cases.pick_setup,
-    guide=LoopGuide,
+    validator=LoopFactValidator,
+    generator=LoopGenerator,
     plan=_plan,
     simpler=_cases.simpler,
     narrate=narrate,

@@ -3,29 +3,28 @@
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import cast
 
 from harness_spec import Json
+from harness_spec._internal.loop import extended, trace
 from harness_spec.loop import Budget, Input, Reason, State
-from harness_spec.loop import _trace as trace
-from harness_spec.loop._decisions import extended
-from harnesscheck._errors import AdapterError, Mishap
-from harnesscheck._stage import Stage, open_stage, resolve
-from harnesscheck._target import Target, offer_of
+from harnesscheck._core.errors import AbortedRun, AdapterError
+from harnesscheck._core.part import Binding
+from harnesscheck._sim.runtime import Runtime, open_runtime, resolve
 from harnesscheck.loop import _port as port
-from harnesscheck.loop._props import Props, Runaway, as_text, scribble_on, snapshot
+from harnesscheck.loop._fakes import Fakes, Runaway, as_text, scribble_on, snapshot
 
 _STATES = {state.value: state for state in State}
 _REASONS = {reason.value: reason for reason in Reason}
 
 
 class World:
-    def __init__(self, target: Target, setup: trace.Setup, seed: int) -> None:
-        if target.loop is None:
-            raise AdapterError("the target has no loop")
-        self._adapter, self._setup, self._budget = target.loop, setup, setup.budget
-        self._features = offer_of("loop", target.features, False).features
-        self._stage: Stage[trace.Fact] = open_stage(target.clock, seed)
-        self._props = Props(setup, self._stage, self._state)
+    def __init__(self, target: Binding, setup: trace.Setup, seed: int) -> None:
+        self._adapter = cast(port.Adapter, target.adapter)
+        self._setup, self._budget = setup, setup.budget
+        self._features = target.features
+        self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed)
+        self._fakes = Fakes(setup, self._runtime, self._state)
         self._live: port.Session | None = None  # None while one is being built
         self._seen = self._reported = State.IDLE
         self._last: port.PullRequest | port.FinalResult | None = None
@@ -35,28 +34,28 @@ class World:
         self._log: list[tuple[str, str]] = []  # as last read: each event's type, and data as text
         self._times: list[Json] = []
         build: Callable[[], port.Session | Awaitable[port.Session]] = partial(self._build, None)
-        self._session: port.Session = self._stage.build(build)
+        self._session: port.Session = self._runtime.build(build)
         self._live = self._session
 
     def close(self) -> None:
-        self._stage.close()
+        self._runtime.close()
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         if isinstance(step, trace.Arm):
-            self._props.acts.armed[step.topic].append(step.act)
+            self._fakes.acts.armed[step.topic].append(step.act)
         elif isinstance(step, trace.Wait):
-            self._stage.advance(step.ms)
+            self._runtime.advance(step.ms)
         else:
-            self._props.new_input()
+            self._fakes.new_input()
             take: Callable[[], Awaitable[None] | None] = partial(self._take, step)
-            self._stage.call(take)
-        if self._props.misuse is not None:
-            raise self._props.misuse
-        return self._stage.take()
+            self._runtime.call(take)
+        if self._fakes.misuse is not None:
+            raise self._fakes.misuse
+        return self._runtime.take()
 
     async def _build(self, log: Sequence[port.Event] | None) -> port.Session:
-        props, limits = self._props, _limits(self._setup.budget)
-        setup = port.Setup(props.planner, props.hooks, limits, self._moved, log)
+        fakes, limits = self._fakes, _limits(self._setup.budget)
+        setup = port.Setup(fakes.planner, fakes.hooks, limits, self._moved, log)
         session = await resolve(lambda: self._adapter(setup))
         if not isinstance(session, port.Session):
             raise AdapterError(f"a loop's adapter must return a Session, not {session!r:.60}")
@@ -70,20 +69,20 @@ class World:
             try:
                 self._seen = _STATES[self._live.state()]
             except Exception as error:
-                self._props.misuse = AdapterError(f"state() must give one of {', '.join(State)}")
-                self._props.misuse.__cause__ = error
+                self._fakes.misuse = AdapterError(f"state() must give one of {', '.join(State)}")
+                self._fakes.misuse.__cause__ = error
         return self._seen
 
     def _moved(self) -> None:
         if self._state() is not self._reported:
             self._reported = self._seen
-            self._stage.record(trace.Moved(self._reported))
+            self._runtime.record(trace.Moved(self._reported))
 
     async def _take(self, step: trace.Step) -> None:
         session, last = self._session, self._last
         reason = last.reason if isinstance(last, port.PullRequest) else None
         calls = last.calls if isinstance(last, port.PullRequest) else ()
-        now = self._stage.now_ms
+        now = self._runtime.now_ms
         match step:
             case trace.Run():
                 await self._give(trace.Gave(now, Input.RUN), lambda: session.run("pay the bills"))
@@ -114,7 +113,7 @@ class World:
 
     async def _answer(self, results: Sequence[port.Result]) -> None:
         given = tuple(trace.Result(result.call.tool, result.error) for result in results)
-        gave = trace.Gave(self._stage.now_ms, Input.RESULT, given)
+        gave = trace.Gave(self._runtime.now_ms, Input.RESULT, given)
         await self._give(gave, lambda: self._session.answer(results))
 
     async def _resume(self, extra: Budget | None) -> None:
@@ -122,18 +121,18 @@ class World:
         if extra is not None:
             self._budget = extended(self._budget, extra)
             extension = port.Extension(_limits(extra), _limits(self._budget))
-        gave = trace.Gave(self._stage.now_ms, Input.RESUME, extra=extra)
+        gave = trace.Gave(self._runtime.now_ms, Input.RESUME, extra=extra)
         await self._give(gave, lambda: self._session.resume(extension))
 
     async def _give(self, gave: trace.Gave, send: Callable[[], object]) -> None:
-        stage = self._stage
-        stage.record(gave)
+        runtime = self._runtime
+        runtime.record(gave)
         try:
             reply = await resolve(send)
-        except (AdapterError, Mishap):
+        except (AdapterError, AbortedRun):
             raise
         except (Exception, Runaway) as error:
-            stage.record(trace.Raised(stage.now_ms, self._state(), _describe(error)))
+            runtime.record(trace.Raised(runtime.now_ms, self._state(), _describe(error)))
         else:
             self._note(reply)
         self._read_log()
@@ -145,13 +144,15 @@ class World:
             calls = [trace.Call(call.tool, snapshot(call.arguments)) for call in reply.calls]
             for call in reply.calls if reason is Reason.TOOL_CALL else ():
                 self._requested.add(call.tool)
-                self._props.copies[call.tool].append(call.arguments)
+                self._fakes.copies[call.tool].append(call.arguments)
         elif not isinstance(reply, port.FinalResult):
             raise AdapterError(
                 f"a Session must give back a PullRequest or FinalResult, not {reply!r:.60}"
             )
         self._last = reply
-        self._stage.record(trace.Returned(self._stage.now_ms, self._state(), reason, tuple(calls)))
+        self._runtime.record(
+            trace.Returned(self._runtime.now_ms, self._state(), reason, tuple(calls))
+        )
 
     def _read_log(self) -> None:
         if not self._setup.subscribers:
@@ -171,31 +172,31 @@ class World:
             kept += 1
         self._log = log
         fresh = tuple(trace.Event(kind, json.loads(data)) for kind, data in log[kept:])
-        self._stage.record(trace.Logged(kept, fresh))
+        self._runtime.record(trace.Logged(kept, fresh))
 
     def _scribble(self) -> None:
         for name in self._requested:
-            for arguments in self._props.copies[name]:
+            for arguments in self._fakes.copies[name]:
                 scribble_on(arguments)
         for value in self._values:
             scribble_on(value)
-        self._stage.record(trace.Scribbled())
+        self._runtime.record(trace.Scribbled())
         self._read_log()
 
     async def _rebuild(self) -> None:
-        self._stage.record(trace.Rebuilding(self._stage.now_ms))
+        self._runtime.record(trace.Rebuilding(self._runtime.now_ms))
         events = zip(self._log, self._times, strict=True)
         log = [port.Event(kind, json.loads(data), snapshot(when)) for (kind, data), when in events]
         self._live = None
         try:
             self._session = self._live = await self._build(log)
-        except (AdapterError, Mishap):
+        except (AdapterError, AbortedRun):
             raise
         except (Exception, Runaway) as error:
             self._live = self._session
-            self._stage.record(trace.Rebuilt(None, _describe(error)))
+            self._runtime.record(trace.Rebuilt(None, _describe(error)))
         else:
-            self._stage.record(trace.Rebuilt(self._state()))
+            self._runtime.record(trace.Rebuilt(self._state()))
             self._read_log()
 
 

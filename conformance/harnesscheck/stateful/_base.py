@@ -4,20 +4,20 @@ from collections.abc import Collection
 from typing import ClassVar, Generic, cast
 
 from harness_spec import RULES, Level
-from harness_spec._judgement import Finding
-from harnesscheck._errors import Mishap, UsageError
-from harnesscheck._machine import PartMachine, add_rules
-from harnesscheck._output.as_text import violation
-from harnesscheck._output.saved import inline
-from harnesscheck._part import Setup, SomeScenario, Step
-from harnesscheck._replay import obstacle
-from harnesscheck._run import Bench, Outcome
-from harnesscheck._scenario_file import Saved
-from harnesscheck._shrink import counterexample
-from harnesscheck._subject import InProcess, load_part
-from harnesscheck._target import Target
-from harnesscheck._text import printable
-from harnesscheck._verify import find_rule
+from harness_spec._internal import Finding
+from harnesscheck._core.errors import AbortedRun, UsageError
+from harnesscheck._core.part import Setup, SomeScenario, Step, load_part
+from harnesscheck._core.scenario_file import Saved
+from harnesscheck._core.text import printable
+from harnesscheck._reporting.as_text import violation
+from harnesscheck._reporting.saved import inline
+from harnesscheck._search.machine import PartMachine, add_rules
+from harnesscheck._search.replay import obstacle
+from harnesscheck._search.run import Outcome, SystemUnderTest
+from harnesscheck._search.shrink import counterexample
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.target import Target
+from harnesscheck._verify.verify import find_rule
 
 
 class Violation(AssertionError):
@@ -52,7 +52,7 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
         if isinstance(self.ignore, str):
             raise UsageError(f"{name}.ignore must be a set of ids, such as {{{self.ignore!r}}}")
         self._ignored = {find_rule(rule).id for rule in self.ignore}
-        super().__init__(Bench.of(subject, self._part))
+        super().__init__(SystemUnderTest.of(subject, self._part))
 
     def choose_setup(self, suggested: Setup) -> Setup:
         """Override it to run under settings of your own."""
@@ -67,12 +67,12 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
         return self.choose_setup(cast(Setup, suggested))
 
     def _judged(self, outcome: Outcome) -> None:
-        if why := obstacle(Saved(self._part, outcome.scenario), self._bench.offer):
+        if why := obstacle(Saved(self._part, outcome.scenario), self._sut.offer):
             raise NotJudged(f"this set-up or these steps need a feature; {why}")
         counting = filter(self._counts, outcome.findings)
         finding = min(counting, key=lambda f: (len(f.unless), f.fact), default=None)
         if finding is not None:
-            found = counterexample(self._bench, outcome, finding)
+            found = counterexample(self._sut, outcome, finding)
             lines = list(violation(RULES[finding.rule], found, colour=False))
             if finding.unless:
                 lines.append(f"    unless  this comes of breaking {' or '.join(finding.unless)}")
@@ -84,8 +84,8 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
         binding = self.strict or RULES[finding.rule].level is Level.MUST
         return binding and self._ignored.isdisjoint({finding.rule, *finding.unless})
 
-    def _lost(self, scenario: SomeScenario, mishap: Mishap) -> None:
-        raise NotJudged(f"{printable(str(mishap))}\n{self._file(scenario, None)}") from None
+    def _lost(self, scenario: SomeScenario, aborted: AbortedRun) -> None:
+        raise NotJudged(f"{printable(str(aborted))}\n{self._file(scenario, None)}") from None
 
     def _file(self, scenario: SomeScenario, rule: str | None) -> str:
         return inline(Saved(self._part, scenario, rule))

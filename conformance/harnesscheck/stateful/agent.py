@@ -1,6 +1,6 @@
 """The agent part's machine, and the types of its set-up and steps."""
 
-from harness_spec.agent._trace import (
+from harness_spec._internal.agent import (
     Advance,
     Call,
     Cancel,

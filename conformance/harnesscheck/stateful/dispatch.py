@@ -1,6 +1,6 @@
 """The dispatch part's machine, and the types of its set-up and steps."""
 
-from harness_spec.dispatch._trace import (
+from harness_spec._internal.dispatch import (
     Advance,
     Cancel,
     Ending,

@@ -1,6 +1,6 @@
 """The gate part's machine, and the types of its set-up and steps."""
 
-from harness_spec.gate._trace import Ask, Reply, Setup, Step, UserGate
+from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
 from harnesscheck.stateful._base import TargetMachine
 
 __all__ = ["Ask", "Machine", "Reply", "Setup", "Step", "UserGate"]

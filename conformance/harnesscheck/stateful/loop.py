@@ -1,6 +1,6 @@
 """The loop part's machine, and the types of its set-up and steps."""
 
-from harness_spec.loop._trace import (
+from harness_spec._internal.loop import (
     Act,
     Answer,
     Arm,
@@ -15,7 +15,7 @@ from harness_spec.loop._trace import (
     Step,
     Wait,
 )
-from harness_spec.loop._values import Budget, Topic
+from harness_spec.loop import Budget, Topic
 from harnesscheck.stateful._base import TargetMachine
 
 __all__ = [

@@ -1,7 +1,7 @@
 """The task part's machine, and the types of its set-up and steps."""
 
-from harness_spec.task._trace import Bytes, Process, Read, Render, Setup, Step
-from harness_spec.task._values import PostProcess
+from harness_spec._internal.task import Bytes, Process, Read, Render, Setup, Step
+from harness_spec.task import PostProcess
 from harnesscheck.stateful._base import TargetMachine
 
 __all__ = ["Bytes", "Machine", "PostProcess", "Process", "Read", "Render", "Setup", "Step"]

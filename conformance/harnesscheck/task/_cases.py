@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from harness_spec._internal.task import Bytes, Process, Read, Render, Setup, Step
 from harness_spec.task import Category, PostProcess
-from harness_spec.task._trace import Bytes, Process, Read, Render, Setup, Step
-from harnesscheck._part import Scenario
+from harnesscheck._core.part import Scenario
 from harnesscheck.task._samples import examples, kind, line, record, renamed
 
 

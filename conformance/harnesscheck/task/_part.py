@@ -4,17 +4,27 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from harness_spec._internal.task import (
+    Fact,
+    Process,
+    Raised,
+    Read,
+    Render,
+    Setup,
+    Step,
+    judge,
+    judge_rerun,
+    rules,
+)
 from harness_spec.task import PostProcess
-from harness_spec.task._judge import judge, judge_rerun
-from harness_spec.task._rules import VALID_ACCEPTED
-from harness_spec.task._trace import Fact, Process, Raised, Read, Render, Setup, Step
-from harnesscheck._errors import AdapterError
-from harnesscheck._part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.task._cases import CASES
-from harnesscheck.task._guide import TaskGuide
+from harnesscheck.task._generator import TaskGenerator
 from harnesscheck.task._samples import PIECES, line, record
 from harnesscheck.task._simpler import simpler
-from harnesscheck.task._story import narrate
+from harnesscheck.task._timeline import narrate
+from harnesscheck.task._wire_checks import TaskFactValidator
 from harnesscheck.task._world import TaskWorld
 
 if TYPE_CHECKING:
@@ -68,13 +78,14 @@ PART: Part[Setup, Step, Fact] = Part(
     world=TaskWorld,
     judge=judge,
     judge_rerun=judge_rerun,
-    liveness=VALID_ACCEPTED,
+    liveness=rules.VALID_ACCEPTED,
     control=_control,
     needs=lambda scenario: frozenset(),
     cases=lambda offer: CASES,
     setups=lambda offer: [Setup()],
     pick_setup=lambda offer, pick: Setup(),
-    guide=TaskGuide,
+    validator=TaskFactValidator,
+    generator=TaskGenerator,
     strategy=lambda setup, offer: _drawn_steps(),
     plan=lambda effort, offer: _REAL_CLOCK_PLAN if offer.real_clock else _PLANS[effort],
     simpler=simpler,

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from harness_spec import Json, JsonObject, Rule
+from harness_spec._internal.task import LETTERS, MAX_EXAMPLES, METRICS, REQUIRED, Bytes, rules
 from harness_spec.task import Category, Metric, PostProcess
-from harness_spec.task import _rules as rules
-from harness_spec.task._trace import Bytes
-from harness_spec.task._values import LETTERS, MAX_EXAMPLES, METRICS, REQUIRED
 
 _DEEP = 20_000  # past the recursion limit of every Python, and of most other parsers
 

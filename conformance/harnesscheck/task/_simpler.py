@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness_spec import JsonObject
+from harness_spec._internal.task import OPTIONAL, Process, Read, Render, Setup, Step, parse, text_of
 from harness_spec.task import Fault
-from harness_spec.task._line import parse
-from harness_spec.task._trace import Process, Read, Render, Setup, Step, text_of
-from harness_spec.task._values import OPTIONAL
-from harnesscheck._part import Scenario
+from harnesscheck._core.part import Scenario
 from harnesscheck.task._samples import line, record
 
 

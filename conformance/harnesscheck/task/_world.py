@@ -3,11 +3,10 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from harness_spec import JsonObject
-from harness_spec.task import Task
-from harness_spec.task._trace import (
+from harness_spec._internal.task import (
     Fact,
     Process,
     Processed,
@@ -20,19 +19,18 @@ from harness_spec.task._trace import (
     WasRead,
     bytes_of,
 )
-from harnesscheck._errors import AdapterError, Mishap
-from harnesscheck._stage import Stage, open_stage
-from harnesscheck._values import copy_object, describe
+from harness_spec.task import Task
+from harnesscheck._core.errors import AbortedRun, AdapterError
+from harnesscheck._core.part import Binding
+from harnesscheck._core.values import copy_object, describe
+from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.task._port import Adapter, Reading, Toolkit
-
-if TYPE_CHECKING:
-    from harnesscheck._target import Target
 
 
 class TaskWorld:
-    def __init__(self, target: "Target", setup: Setup, seed: int) -> None:
-        self._stage: Stage[Fact] = open_stage(target.clock, seed)
-        toolkit: object = self._stage.build(cast(Adapter, target.task))
+    def __init__(self, target: Binding, setup: Setup, seed: int) -> None:
+        self._runtime: Runtime[Fact] = open_runtime(target.clock, seed)
+        toolkit: object = self._runtime.build(cast(Adapter, target.adapter))
         if not isinstance(toolkit, Toolkit):
             self.close()
             raise AdapterError(f"a task adapter returns a Toolkit, not {toolkit!r:.60}")
@@ -43,8 +41,8 @@ class TaskWorld:
         if call is None:
             return []
         try:
-            result = self._stage.call(call)
-        except (Mishap, AdapterError):
+            result = self._runtime.call(call)
+        except (AbortedRun, AdapterError):
             raise
         except Exception as error:
             return [Raised(step, describe(error))]
@@ -57,7 +55,7 @@ class TaskWorld:
                 return [Processed(rule, generation, _text("post_process", result))]
 
     def close(self) -> None:
-        self._stage.close()
+        self._runtime.close()
 
     def _call_for(self, step: Step) -> Callable[[], object] | None:
         toolkit = self._toolkit
@@ -86,7 +84,7 @@ def _as_json(reading: object) -> tuple[tuple[JsonObject, ...], tuple[int, ...]]:
         text = json.dumps(list(reading.accepted), default=_mapping)
         records = json.loads(text, parse_constant=str)
     except RecursionError:
-        raise Mishap("an accepted record is nested too deep to be recorded") from None
+        raise AbortedRun("an accepted record is nested too deep to be recorded") from None
     except (TypeError, ValueError) as error:
         raise AdapterError(f"a Reading holds JSON values and line numbers: {error}") from None
     if not all(type(number) is int for number in numbers):

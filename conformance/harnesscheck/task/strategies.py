@@ -9,9 +9,8 @@ from functools import cache
 from hypothesis import strategies as st
 
 from harness_spec import Json, JsonObject
+from harness_spec._internal.task import MAX_EXAMPLES, METRICS, OPTIONAL, REQUIRED, rules
 from harness_spec.task import Category, Metric, PostProcess
-from harness_spec.task import _rules as rules
-from harness_spec.task._values import MAX_EXAMPLES, METRICS, OPTIONAL, REQUIRED
 from harnesscheck.task._samples import FLAWS, TARGETS, Flaw
 
 __all__ = ["records_with_one_fault", "valid_records"]

@@ -9,18 +9,19 @@ from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
 
-from harness_spec.dispatch._admission import Admission, admit
-from harness_spec.dispatch._keys import (
+from harness_spec._internal.dispatch import (
+    Admission,
     KeyEvent,
     KeyState,
+    admit,
+    busy_after_release,
+    busy_after_request,
     keeps_outcome,
     may_have_committed,
     next_key_state,
 )
-from harness_spec.dispatch._retry import should_retry
-from harness_spec.dispatch._slots import busy_after_release, busy_after_request
-from harness_spec.dispatch._values import Kind
-from harnesscheck._prove.claim import Broken
+from harness_spec.dispatch import Kind, should_retry
+from harnesscheck._core.claim import Broken
 from harnesscheck._prove.explore import Exploration, Move, explore
 
 CALLS, SLOTS, ATTEMPTS = 4, 2, 3

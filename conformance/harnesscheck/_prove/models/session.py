@@ -9,10 +9,22 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from harness_spec.loop._decisions import accepts, extended, forbidding, leave_executing, reflect
-from harness_spec.loop._table import State, Trigger, next_state
-from harness_spec.loop._values import Budget, Choice, Input, Limit, Usage, Work
-from harnesscheck._prove.claim import Broken
+from harness_spec._internal.loop import extended, leave_executing
+from harness_spec.loop import (
+    Budget,
+    Choice,
+    Input,
+    Limit,
+    State,
+    Trigger,
+    Usage,
+    Work,
+    accepts,
+    forbidding,
+    next_state,
+    reflect,
+)
+from harnesscheck._core.claim import Broken
 from harnesscheck._prove.explore import Exploration, Move, explore
 
 STEPS, BATCH, LEFT = 3, 2, 2

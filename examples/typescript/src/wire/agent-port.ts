@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from "./stage.js";
+import type { Json, JsonObject } from "./runtime.js";
 
 /** A call as a model makes it. `arguments` is JSON text, which may be broken. */
 export type ModelCall = { type: "call"; id: string; tool: string; arguments: string };

@@ -1,6 +1,6 @@
 import type { AgentAdapter, AgentStandIns, AgentTarget, AgentTool } from "./agent-port.js";
 import type { Limits, ModelCall, Review, Shown } from "./agent-port.js";
-import { type Json, type JsonObject, onAbort, type Part, remove, type Stage } from "./stage.js";
+import { type Json, type JsonObject, onAbort, type Part, remove, type Runtime } from "./runtime.js";
 
 type Outcome = "ok" | "long" | "transient" | "timeout" | "crash" | "cancelled";
 type Decision = { approved: boolean; amount: Json };
@@ -22,8 +22,8 @@ type Step =
 export function agentPart(adapter: AgentAdapter): Part<Setup, Step> {
   return {
     features: adapter.features,
-    open(setup, stage) {
-      const world = new AgentWorld(adapter, setup, stage);
+    open(setup, runtime) {
+      const world = new AgentWorld(adapter, setup, runtime);
       return (step) => world.take(step);
     },
   };
@@ -71,7 +71,7 @@ class AgentWorld {
   constructor(
     private readonly adapter: AgentAdapter,
     private readonly setup: Setup,
-    private readonly stage: Stage,
+    private readonly runtime: Runtime,
   ) {
     const { features } = adapter;
     const has = (limit: "call-limit" | "request-limit") =>
@@ -85,11 +85,11 @@ class AgentWorld {
 
   async take(step: Step): Promise<void> {
     await this.#act(step);
-    await this.stage.settle();
+    await this.runtime.settle();
     const run = this.#run;
     if (run === undefined || run.hung) return;
     const queues = [this.#requests, this.#reviews, this.#handlers];
-    run.hung = !(await this.stage.waitFor(() => !this.#run || queues.some(({ any }) => any)));
+    run.hung = !(await this.runtime.waitFor(() => !this.#run || queues.some(({ any }) => any)));
     if (run.hung) this.#record("hung");
   }
 
@@ -111,7 +111,7 @@ class AgentWorld {
         return;
       }
       case "advance":
-        await this.stage.advance(step.ms);
+        await this.runtime.advance(step.ms);
         return this.#record("waited", { ms: step.ms });
       case "cancel":
         if (this.#run) this.#record("cancel_requested");
@@ -211,7 +211,7 @@ class AgentWorld {
   }
 
   #record(type: string, fields: object = {}): void {
-    this.stage.record(type, { at_ms: this.stage.now, ...fields });
+    this.runtime.record(type, { at_ms: this.runtime.now, ...fields });
   }
 }
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Json, type JsonObject, onAbort, type Part, remove, type Stage } from "./stage.js";
+import { type Json, type JsonObject, onAbort, type Part, remove, type Runtime } from "./runtime.js";
 
 export interface DispatchTool {
   name: string;
@@ -53,11 +53,11 @@ type Step =
   | { type: "advance"; turns?: never; ms: number; until_fact: boolean };
 
 export function dispatchPart(adapter: DispatchAdapter): Part<Setup, Step> {
-  return { features: adapter.features, open: (setup, stage) => open(adapter, setup, stage) };
+  return { features: adapter.features, open: (setup, runtime) => open(adapter, setup, runtime) };
 }
 
-function open(adapter: DispatchAdapter, setup: Setup, stage: Stage) {
-  const record = (type: string, fields = {}) => stage.record(type, { at: stage.now, ...fields });
+function open(adapter: DispatchAdapter, setup: Setup, runtime: Runtime) {
+  const record = (type: string, fields = {}) => runtime.record(type, { at: runtime.now, ...fields });
   const submitted = new Map<number, Submit>();
   const waiting = new Map<number, AbortController>();
   const running: { tool: string; args: Json; tell(ending: Ending): void }[] = [];
@@ -129,9 +129,9 @@ function open(adapter: DispatchAdapter, setup: Setup, stage: Stage) {
     if (step.type === "submit") void submit(step);
     else if (step.type === "finish") finish(step);
     else if (step.type === "cancel") cancel(step.call);
-    else if (step.until_fact) await stage.advanceUntilFact(step.ms);
-    else await stage.advance(step.ms);
-    await stage.settle(); // also with `turns`, since promises cannot be held
+    else if (step.until_fact) await runtime.advanceUntilFact(step.ms);
+    else await runtime.advance(step.ms);
+    await runtime.settle(); // also with `turns`, since promises cannot be held
     if (typeof step.turns !== "number") record("idle");
   };
 }

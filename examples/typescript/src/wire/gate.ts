@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { JsonObject, Part, Stage } from "./stage.js";
+import type { JsonObject, Part, Runtime } from "./runtime.js";
 
 export interface GateSettings {
   allowed: string[] | null;
@@ -49,10 +49,10 @@ const TOOLS = ["read", "write", "look", "pay", "read_all", "rea", "READ"];
 const REPLIES = ["result", "returned_error", "raised_error"];
 
 export function gatePart(adapter: GateAdapter): Part<Setup, Step> {
-  return { features: adapter.features, open: (setup, stage) => open(adapter, setup, stage) };
+  return { features: adapter.features, open: (setup, runtime) => open(adapter, setup, runtime) };
 }
 
-function open(adapter: GateAdapter, setup: Setup, stage: Stage) {
+function open(adapter: GateAdapter, setup: Setup, runtime: Runtime) {
   const calls: { turn: number; tool: string; args: JsonObject }[] = [];
   const consulted: { gate: string; tool: string }[] = [];
   const entered: { tool: string; args: JsonObject }[] = [];
@@ -103,12 +103,12 @@ function open(adapter: GateAdapter, setup: Setup, stage: Stage) {
     const before = seen;
     seen = { outcomes, rows };
     if (!beginsWith(outcomes.map(gist), before.outcomes.map(gist))) {
-      stage.record("rewritten", { call, record: "outcomes" });
+      runtime.record("rewritten", { call, record: "outcomes" });
     }
     for (const outcome of outcomes.slice(before.outcomes.length)) {
-      stage.record("decided", { call, ...outcome });
+      runtime.record("decided", { call, ...outcome });
     }
-    if (!beginsWith(rows, before.rows)) stage.record("rewritten", { call, record: "rows" });
+    if (!beginsWith(rows, before.rows)) runtime.record("rewritten", { call, record: "rows" });
     return rows.slice(before.rows.length);
   }
 
@@ -116,25 +116,25 @@ function open(adapter: GateAdapter, setup: Setup, stage: Stage) {
     const turn = Math.max(step.turn, calls.at(-1)?.turn ?? 1);
     const args = { ...step.arguments, reply: [tokens, REPLIES.indexOf(reply)] };
     const call = calls.push({ turn, tool, args });
-    stage.record("asked", { call, turn, tool, arguments: args });
-    const ended = await stage.call(() => target.ask(turn, tool, structuredClone(args)));
+    runtime.record("asked", { call, turn, tool, arguments: args });
+    const ended = await runtime.call(() => target.ask(turn, tool, structuredClone(args)));
 
     const gates = consulted.splice(0).flatMap((asked) => (asked.tool === tool ? [asked.gate] : []));
-    for (const gate of new Set(gates)) stage.record("consulted", { call, gate });
+    for (const gate of new Set(gates)) runtime.record("consulted", { call, gate });
     const ran = entered.splice(0).map((entry) => {
       const index = calls.findLastIndex(({ tool, args }) =>
         isDeepStrictEqual({ tool, args }, entry),
       );
       return index < 0 ? call : index + 1;
     });
-    for (const number of new Set(ran)) stage.record("dispatched", { call: number });
-    if (ended.status === "rejected") stage.record("escaped", { call, error: String(ended.reason) });
+    for (const number of new Set(ran)) runtime.record("dispatched", { call: number });
+    if (ended.status === "rejected") runtime.record("escaped", { call, error: String(ended.reason) });
     const rows = readRecords(call);
     const shown = ended.status === "fulfilled" ? ended.value : null;
     const succeeded = ran.includes(call) && reply === "result";
     const output = succeeded ? measure(textOf(tokens, adapter), shown, adapter) : null;
-    stage.record("ended", { call, output, rows });
-    stage.record("counted", { refusals: target.refusals() });
+    runtime.record("ended", { call, output, rows });
+    runtime.record("counted", { refusals: target.refusals() });
   };
 }
 

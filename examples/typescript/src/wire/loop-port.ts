@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from "./stage.js";
+import type { Json, JsonObject } from "./runtime.js";
 
 export const TOPICS = [
   "before_plan",

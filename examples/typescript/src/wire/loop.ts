@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { stall } from "./clock.js";
 import type { Budget, LoopAdapter, LoopStandIns, LoopTarget, Occasion } from "./loop-port.js";
 import type { PlannedStep, Reply, Result, Topic, Wish } from "./loop-port.js";
-import type { JsonObject, Part, Stage } from "./stage.js";
+import type { JsonObject, Part, Runtime } from "./runtime.js";
 
 type Act = "nothing" | "edit" | "abort" | "review" | "crash" | "jam" | "stall";
 type Setup = { plans: number[][]; budget: Budget; subscribers: number };
@@ -18,8 +18,8 @@ type Step =
 export function loopPart<Event>(adapter: LoopAdapter<Event>): Part<Setup, Step> {
   return {
     features: adapter.features,
-    open(setup, stage) {
-      const world = new LoopWorld(adapter, setup, stage);
+    open(setup, runtime) {
+      const world = new LoopWorld(adapter, setup, runtime);
       return (step) => world.take(step);
     },
   };
@@ -47,7 +47,7 @@ class LoopWorld<Event> {
   constructor(
     private readonly adapter: LoopAdapter<Event>,
     private readonly setup: Setup,
-    private readonly stage: Stage,
+    private readonly runtime: Runtime,
   ) {
     this.#plans = [...setup.plans];
     this.#spinLimit = 1000 + 50 * setup.plans.flat().reduce((sum, calls) => sum + 1 + calls, 0);
@@ -96,11 +96,11 @@ class LoopWorld<Event> {
       case "arm":
         return append(this.#acts, step.topic, step.act);
       case "wait":
-        return this.stage.advance(step.ms);
+        return this.runtime.advance(step.ms);
       case "scribble": {
         const args = [...this.#requested].flatMap((tool) => this.#argsOf.get(tool) ?? []);
         for (const value of new Set([...this.#held, ...args])) scribble(value);
-        this.stage.record("scribbled");
+        this.runtime.record("scribbled");
         return this.#readLog();
       }
       case "rebuild":
@@ -117,7 +117,7 @@ class LoopWorld<Event> {
         (_, subscriber) => (topic, occasion) => this.#hook(subscriber, topic, occasion),
       ),
       moved: (state) => {
-        if (!this.#building) this.stage.record("moved", { state });
+        if (!this.#building) this.runtime.record("moved", { state });
       },
     };
     this.#building = true;
@@ -130,13 +130,13 @@ class LoopWorld<Event> {
 
   #rebuild(): void {
     if (this.#log.length === 0) return;
-    this.stage.record("rebuilding", { at_ms: this.stage.now });
+    this.runtime.record("rebuilding", { at_ms: this.runtime.now });
     try {
       this.#session = this.#build(structuredClone(this.#log));
     } catch (error) {
-      return this.stage.record("rebuilt", { state: null, message: String(error) });
+      return this.runtime.record("rebuilt", { state: null, message: String(error) });
     }
-    this.stage.record("rebuilt", { state: this.#session.state() });
+    this.runtime.record("rebuilt", { state: this.#session.state() });
     this.#readLog();
   }
 
@@ -176,7 +176,7 @@ class LoopWorld<Event> {
     const edited = act === "edit" ? { ...args, amount: 0 } : undefined;
     if (edited) append(this.#argsOf, name, edited);
     const state = this.#session.state();
-    this.stage.record("hooked", {
+    this.runtime.record("hooked", {
       state,
       topic,
       subscriber,
@@ -206,9 +206,9 @@ class LoopWorld<Event> {
   }
 
   async #give(gave: object, input: () => Reply | Promise<Reply>): Promise<void> {
-    this.stage.record("gave", { at_ms: this.stage.now, ...gave });
+    this.runtime.record("gave", { at_ms: this.runtime.now, ...gave });
     this.#callbacks = 0;
-    const ended = await this.stage.call(input);
+    const ended = await this.runtime.call(input);
     if (ended.status === "rejected") {
       this.#record("raised", { message: String(ended.reason) });
     } else {
@@ -231,11 +231,11 @@ class LoopWorld<Event> {
     let kept = 0;
     while (kept < before.length && isDeepStrictEqual(before[kept], events[kept])) kept += 1;
     this.#described = events;
-    this.stage.record("logged", { kept, events: events.slice(kept) });
+    this.runtime.record("logged", { kept, events: events.slice(kept) });
   }
 
   #record(type: string, fields: object): void {
-    this.stage.record(type, { at_ms: this.stage.now, state: this.#session.state(), ...fields });
+    this.runtime.record(type, { at_ms: this.runtime.now, state: this.#session.state(), ...fields });
   }
 }
 

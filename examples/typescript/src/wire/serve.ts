@@ -1,6 +1,6 @@
 import { Console } from "node:console";
 import { createInterface } from "node:readline";
-import { NotJudged, type Part, Stage } from "./stage.js";
+import { NotJudged, type Part, Runtime } from "./runtime.js";
 
 // Standard output is for responses alone.
 globalThis.console = new Console(process.stderr);
@@ -14,7 +14,7 @@ type Request = { id: number } & (
 
 /** Answers the suite on standard input and output, and exits when the input ends. */
 export async function serve(parts: Record<string, Part>): Promise<never> {
-  let world: { stage: Stage; take(step: never): Promise<void> } | undefined;
+  let world: { runtime: Runtime; take(step: never): Promise<void> } | undefined;
 
   async function resultOf(request: Request): Promise<string> {
     switch (request.method) {
@@ -26,14 +26,14 @@ export async function serve(parts: Record<string, Part>): Promise<never> {
         const { part: name, setup, seed } = request.params;
         const part = parts[name];
         if (part === undefined) throw new Error(`this adapter has no part named ${name}`);
-        const stage = new Stage(seed);
-        world = { stage, take: part.open(setup, stage) };
+        const runtime = new Runtime(seed);
+        world = { runtime, take: part.open(setup, runtime) };
         return "{}";
       }
       case "step":
         if (world === undefined) throw new Error("`step` came before `open`");
         await world.take(request.params.step);
-        return `{"facts":${world.stage.takeFacts()}}`;
+        return `{"facts":${world.runtime.takeFacts()}}`;
       case "close":
         world = undefined; // Its timers cannot fire before the next `open` drops them.
         return "{}";

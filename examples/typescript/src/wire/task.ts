@@ -1,4 +1,4 @@
-import { type JsonObject, NotJudged, type Part, type Stage } from "./stage.js";
+import { type JsonObject, NotJudged, type Part, type Runtime } from "./runtime.js";
 
 type PostProcess =
   | "none"
@@ -24,10 +24,10 @@ type Step =
   | { type: "process"; rule: PostProcess; generation: string };
 
 export function taskPart(adapter: TaskAdapter): Part<object, Step> {
-  return { features: [], open: (_, stage) => (step) => take(adapter, step, stage) };
+  return { features: [], open: (_, runtime) => (step) => take(adapter, step, runtime) };
 }
 
-async function take(adapter: TaskAdapter, step: Step, stage: Stage): Promise<void> {
+async function take(adapter: TaskAdapter, step: Step, runtime: Runtime): Promise<void> {
   const { type: _, ...fields } = step;
 
   // A plain `await`, for a reader may go through real files or streams.
@@ -36,9 +36,9 @@ async function take(adapter: TaskAdapter, step: Step, stage: Stage): Promise<voi
     try {
       value = await call();
     } catch (error) {
-      return stage.record("raised", { step, error: String(error) });
+      return runtime.record("raised", { step, error: String(error) });
     }
-    stage.record(fact, { ...fields, ...tell(value) });
+    runtime.record(fact, { ...fields, ...tell(value) });
   }
 
   const { read, render, process } = adapter;

@@ -1,0 +1,56 @@
+"""`harnesscheck init`."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from importlib import resources
+from pathlib import Path
+
+from harness_spec import FEATURES, PARTS, VERSION
+from harnesscheck._core.errors import UsageError
+from harnesscheck._core.text import printable
+
+_PIN = f"""\
+Pin the spec, so that a later release's new rules fail nobody unasked: pass
+`--spec {VERSION}`, or write in pyproject.toml
+
+    [tool.harnesscheck]
+    spec = "{VERSION}"
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a new Python file, such as adapter.py")
+    parser.add_argument(
+        "--part", choices=PARTS, default="dispatch", help="what to adapt (default: dispatch)"
+    )
+
+
+def run(args: Namespace) -> int:
+    path = Path(args.file)
+    if path.suffix != ".py":
+        raise UsageError(f"{args.file} must end in .py, so that it can be imported")
+    command = printable(f"harnesscheck verify {shlex.quote(f'{path.as_posix()}:target')}")
+    _create(path, _adapter(args.part, command))
+    print(printable(f"wrote {path}"), f"run it:   {command}", sep="\n")
+    print("then put your code in place of the reference's, at each YOUR CODE")
+    return 0
+
+
+def _adapter(part: str, command: str) -> str:
+    text = resources.files(f"harnesscheck.{part}").joinpath("_template.py").read_text("utf-8")
+    quoted = command.replace("\\", "\\\\").replace('"', '\\"')
+    features = "".join(f"#   {name}: {meaning}\n" for name, meaning in FEATURES[part].items())
+    text = text.replace("#   (the features)\n", features)
+    return text.replace("(how to run it)\n", f"    {quoted}\n\n{_PIN}")
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise UsageError(f"{path} exists, and init never overwrites; choose another name") from None
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,1 +1,0 @@
-"""One module for each subcommand, with `configure(parser)` and `run(args)`."""

@@ -1,0 +1,185 @@
+"""What the pipeline needs to know of a part. Search, shrinking and reports know nothing else.
+
+    Scenario(setup, steps) -> World + target -> facts -> judge -> findings
+
+Set-ups, steps and facts are frozen dataclasses of the spec that its codec turns into
+JSON, so a world can as well sit behind a pipe.
+"""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar, cast
+
+from harness_spec import Rule
+from harness_spec._internal import Judgement
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Setup = TypeVar("Setup")
+Step = TypeVar("Step")
+Fact = TypeVar("Fact")
+_Step_contra = TypeVar("_Step_contra", contravariant=True)
+_Fact_co = TypeVar("_Fact_co", covariant=True)
+_Fact_contra = TypeVar("_Fact_contra", contravariant=True)
+_T = TypeVar("_T")
+
+Effort: TypeAlias = Literal["quick", "normal", "deep"]
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What a target says of itself, for one part."""
+
+    features: frozenset[str] = frozenset()
+    real_clock: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """One part of a `Target`, as that part's world gets it."""
+
+    adapter: object  # of the type that the part's port names
+    features: frozenset[str]
+    clock: str
+    transient: type[Exception]
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario(Generic[Setup, Step]):
+    setup: Setup
+    steps: tuple[Step, ...]
+
+
+class World(Protocol[_Step_contra, _Fact_co]):
+    """A fresh target among the suite's handlers and clock. It acts and records; it never judges.
+
+    A step that makes no sense now does nothing, since shrinking deletes steps blindly.
+    """
+
+    def step(self, step: _Step_contra, /) -> Sequence[_Fact_co]: ...
+
+    def close(self) -> None:
+        """May be called more than once."""
+
+
+class Validator(Protocol[_Step_contra, _Fact_contra]):
+    def see(self, step: _Step_contra, facts: Sequence[_Fact_contra]) -> None: ...
+
+
+class Pick(Protocol):
+    """A source of choices: a seeded generator, or Hypothesis. List the simplest option first."""
+
+    def __call__(self, options: Sequence[_T], /) -> _T: ...
+
+
+def move(weight: int) -> Callable[[_T], _T]:
+    """Mark a method `(self, pick) -> Iterator[Step]` as a move, `weight` times as likely.
+
+    Each step that it yields is run and seen before it goes on. It may yield none.
+    """
+
+    def mark(method: _T) -> _T:
+        vars(method)["weight"] = weight
+        return method
+
+    return mark
+
+
+class StepGenerator(ABC, Generic[Setup, Step, Fact]):
+    """Follows one run by its facts alone, and knows which steps are worth taking next."""
+
+    def __init__(self, setup: Setup, offer: Offer) -> None:
+        self.setup = setup
+        self.offer = offer
+
+    @abstractmethod
+    def see(self, step: Step, facts: Sequence[Fact]) -> None: ...
+
+    @abstractmethod
+    def options(self) -> Sequence[Step]:
+        """The small alphabet of next steps that enumeration goes through."""
+
+    @abstractmethod
+    def drain(self) -> Iterator[Step]:
+        """Steps that wind the run down, so that hangs and late effects show. Always finite."""
+
+    @classmethod
+    def moves(cls) -> Mapping[str, int]:
+        """Each move's weight. Random walks take the moves; the machine has a rule for each."""
+        members = ((name, getattr(cls, name)) for name in dir(cls))
+        return {name: member.weight for name, member in members if hasattr(member, "weight")}
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How much searching an effort buys."""
+
+    depth: int  # every schedule of up to this many steps, from each of the part's set-ups
+    walks: int  # seeded random walks
+    examples: int  # runs of the Hypothesis machine
+    moves: int  # the most moves in a walk or a run
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One fact in words. Text from the target may stand in it raw: reports escape it."""
+
+    fact: int
+    text: str
+    at_ms: int | None = None
+    lane: str = ""  # whose row of a timeline it belongs to, such as "call #2"
+    phase: str = ""  # what that lane does from here on, such as "queued"; "" ends its bar
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    premise: str  # the settings that matter, such as "concurrency=1"
+    lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(Generic[Setup, Step, Fact]):
+    name: str
+    setup_shape: object  # the three types, for the codec
+    step_shape: object
+    fact_shape: object
+
+    # Raises AdapterError if the adapter cannot build its target. The number seeds `random`.
+    world: Callable[[Binding, Setup, int], World[Step, Fact]]
+    validator: Callable[[Setup, Offer], Validator[Step, Fact]]  # for facts that came by wire
+    judge: Callable[[Setup, frozenset[str], Sequence[Fact]], Judgement]
+    # Where a rule demands determinism: holds a trace against a second run under another seed.
+    judge_rerun: Callable[[Judgement, Sequence[Fact], Sequence[Fact]], None] | None = None
+    # The MUST that cannot be said to hold once a scenario has hung or crashed.
+    liveness: Rule
+    # Positive controls, given a way to run a scenario. Raises AdapterError.
+    control: Callable[[Offer, Callable[[Scenario[Setup, Step]], Sequence[Fact]]], None] | None = (
+        None
+    )
+
+    # The features without which a scenario would be unfair to a target.
+    needs: Callable[[Scenario[Setup, Step]], frozenset[str]]
+    cases: Callable[[Offer], Mapping[str, Scenario[Setup, Step]]]  # fixed, by name
+    setups: Callable[[Offer], Sequence[Setup]]  # the few that enumeration starts from
+    pick_setup: Callable[[Offer, Pick], Setup]  # the many that walks and the machine start from
+    generator: type[StepGenerator[Setup, Step, Fact]]
+    # Steps that Hypothesis draws whole, as one more rule of the machine. Import it late.
+    strategy: Callable[[Setup, Offer], "SearchStrategy[Step]"] | None = None
+    plan: Callable[[Effort, Offer], Plan]
+
+    # Plainer variants to try, besides deleting steps. Repeating it must come to an end.
+    simpler: Callable[[Scenario[Setup, Step]], Iterable[Scenario[Setup, Step]]]
+    narrate: Callable[[Setup, Sequence[Fact]], Timeline]
+
+
+# The pipeline hands a part only what the same part made, so it need not know the three types.
+SomePart: TypeAlias = Part[object, object, object]
+SomeScenario: TypeAlias = Scenario[object, object]
+
+
+def load_part(name: str) -> SomePart:
+    """By name, so that no layer imports a part and `harness_spec.PARTS` is the only registry."""
+    return cast(SomePart, importlib.import_module(f"harnesscheck.{name}._part").PART)

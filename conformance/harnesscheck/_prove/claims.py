@@ -1,0 +1,56 @@
+"""The claims of the five parts, and for each decision the claim that it meets its contract.
+
+A claim that says "by induction" shows three things: the invariant holds at the start, any one
+step from any state that has it keeps it, and it implies what is promised.
+"""
+
+import importlib
+from collections.abc import Callable, Iterator
+from types import FunctionType
+
+from harness_spec import PARTS
+from harnesscheck._core.claim import Broken, Claim, assume
+from harnesscheck._prove.decisions import Decision, decisions
+
+STATED = tuple(
+    value
+    for part in PARTS
+    for value in vars(importlib.import_module(f"harnesscheck.{part}._claims")).values()
+    if isinstance(value, Claim)
+)
+
+
+def all_claims() -> list[Claim]:
+    return [*STATED, *(meets_contract(found) for found in decisions().values() if found.ensures)]
+
+
+def meets_contract(decision: Decision) -> Claim:
+    def holds(*arguments: object) -> bool:
+        assume(decision.admits(arguments))
+        values = (*arguments, decision.body(*arguments))
+        for test, pick in decision.ensures:
+            if not test(*pick(values)):
+                raise Broken(f"the postcondition at line {test.__code__.co_firstlineno} is false")
+        return True
+
+    rules = [rule for stated in STATED if calls(stated, decision) for rule in stated.rules]
+    return Claim(
+        f"{decision.name}-meets-its-contract",
+        "Within its precondition it raises nothing, and meets every postcondition.",
+        tuple(dict.fromkeys(rules)),
+        decision.parameters,
+        holds,
+    )
+
+
+def calls(claim: Claim, decision: Decision) -> bool:
+    """Whether the claim, or a helper beside it, names the decision."""
+    return any(value is decision.function for value in _named_by(claim.holds))
+
+
+def _named_by(function: Callable[..., object]) -> Iterator[object]:
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        yield value
+        if isinstance(value, FunctionType) and value.__module__ == function.__module__:
+            yield from _named_by(value)

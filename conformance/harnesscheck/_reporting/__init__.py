@@ -1,0 +1,1 @@
+"""Baselines, and a report's four forms: text, JSON, JUnit and HTML."""

@@ -1,0 +1,1 @@
+"""Runs scenarios against any part: fixed, enumerated and generated. Shrinks what fails."""

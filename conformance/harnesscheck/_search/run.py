@@ -1,0 +1,145 @@
+"""The driver: runs steps against a target, drains the world, and has the trace judged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from harness_spec import RULES
+from harness_spec._internal import Finding
+from harnesscheck._core.errors import Stalled
+from harnesscheck._core.part import Offer, Pick, Scenario, SomePart, SomeScenario, World, load_part
+
+_TRIES_WHEN_STALLED = 4
+
+
+class Subject(Protocol):
+    """A loaded target, however it is reached."""
+
+    @property
+    def offers(self) -> Mapping[str, Offer]:
+        """By the name of each part that the target has."""
+
+    def world(self, part: SomePart, setup: object, seed: int) -> World[object, object]: ...
+
+
+class Watch(Protocol):
+    """Is told what is about to run, so that a hang or a crash can be pinned on its scenario."""
+
+    def begin(self, setup: object) -> None: ...
+
+    def step(self, step: object) -> None: ...
+
+    def end(self) -> None: ...
+
+
+class Unwatched:
+    def begin(self, setup: object) -> None:
+        pass
+
+    def step(self, step: object) -> None:
+        pass
+
+    def end(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class SystemUnderTest:
+    """One part of one target, ready to be run."""
+
+    subject: Subject
+    part: SomePart
+    offer: Offer
+    watch: Watch
+
+    @classmethod
+    def of(cls, subject: Subject, part: str, watch: Watch | None = None) -> Self:
+        return cls(subject, load_part(part), subject.offers[part], watch or Unwatched())
+
+    def suits(self, scenario: SomeScenario) -> bool:
+        return self.part.needs(scenario) <= self.offer.features
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    scenario: SomeScenario  # without the drain, which is worked out afresh on every run
+    facts: Sequence[object]
+    findings: Sequence[Finding]
+    exercised: Counter[str]
+    steps_run: int
+
+
+class Run:
+    """One scenario under way. Use it as a context manager."""
+
+    def __init__(self, sut: SystemUnderTest, setup: object) -> None:
+        self.sut, self.setup = sut, setup
+        self.generator = sut.part.generator(setup, sut.offer)
+        self.steps: list[object] = []
+        self.facts: list[object] = []
+        sut.watch.begin(setup)
+        try:
+            self._world = sut.subject.world(sut.part, setup, 0)
+        except BaseException:
+            sut.watch.end()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        try:
+            self._world.close()
+        finally:
+            self.sut.watch.end()
+
+    def step(self, step: object) -> None:
+        self.steps.append(step)  # first: if the watch refuses it, it is still part of the scenario
+        self.sut.watch.step(step)
+        facts = self._world.step(step)
+        self.facts.extend(facts)
+        self.generator.see(step, facts)
+
+    def take(self, steps: Iterable[object]) -> None:
+        for step in steps:
+            self.step(step)
+
+    def move(self, name: str, pick: Pick) -> None:
+        self.take(getattr(self.generator, name)(pick))
+
+    def finish(self) -> Outcome:
+        part, features = self.sut.part, self.sut.offer.features
+        scenario = Scenario(self.setup, tuple(self.steps))
+        self.take(self.generator.drain())
+        judgement = part.judge(self.setup, features, self.facts)
+        if part.judge_rerun is not None:
+            part.judge_rerun(judgement, self.facts, self._rerun())
+        findings = [f for f in judgement.findings if RULES[f.rule].applies_to(features)]
+        return Outcome(scenario, self.facts, findings, judgement.exercised, len(self.steps))
+
+    def _rerun(self) -> list[object]:
+        self._world.close()
+        self._world = self.sut.subject.world(self.sut.part, self.setup, 1)
+        return [fact for step in self.steps for fact in self._world.step(step)]
+
+
+def drive(sut: SystemUnderTest, setup: object, script: Callable[[Run], None]) -> Outcome:
+    """Run `script` on a fresh world and judge what happened. Raises AbortedRun or AdapterError."""
+    tries = 0
+    while True:
+        try:
+            with Run(sut, setup) as run:
+                script(run)
+                return run.finish()
+        except Stalled:
+            tries += 1
+            if tries == _TRIES_WHEN_STALLED:
+                raise
+
+
+def play(sut: SystemUnderTest, scenario: SomeScenario) -> Outcome:
+    return drive(sut, scenario.setup, lambda run: run.take(scenario.steps))

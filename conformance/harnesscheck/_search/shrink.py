@@ -1,0 +1,99 @@
+"""From a failing scenario to the shortest one that fails the same way, and fails again."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, islice
+
+from harness_spec._internal import Finding
+from harnesscheck._core.errors import AbortedRun
+from harnesscheck._core.part import SomeScenario, Timeline
+from harnesscheck._search.run import Outcome, SystemUnderTest, play
+from harnesscheck._search.tally import Charge, Tally
+
+_MAX_RUNS = {False: 1500, True: 15}  # by whether the clock is real, where a run takes seconds
+_CONFIRMATIONS = {False: 2, True: 3}
+_PAIRS_UP_TO = 12  # steps; beyond that there are too many pairs
+
+
+@dataclass(frozen=True, slots=True)
+class Counterexample:
+    scenario: SomeScenario
+    finding: Finding
+    timeline: Timeline  # up to the fact that shows the violation
+
+
+@dataclass(frozen=True, slots=True)
+class Shrunk:
+    counterexample: Counterexample | None  # None if no scenario fails again
+    # A fault first seen after a cancel, say, may turn out to need none: then it is another rule's.
+    plainer: Tally
+
+
+@dataclass(frozen=True)
+class Shrink:
+    part: str
+    charge: Charge
+    scenarios: tuple[SomeScenario, ...]
+
+    def __call__(self, sut: SystemUnderTest) -> Shrunk:
+        plainer = Tally()
+        fails = partial(self._failure, sut, plainer)
+        for scenario in filter(fails, self.scenarios):
+            smallest = _minimise(sut, scenario, fails)
+            first, *again = (fails(smallest) for _ in range(_CONFIRMATIONS[sut.offer.real_clock]))
+            if first and all(again):
+                return Shrunk(counterexample(sut, *first), plainer)
+        return Shrunk(None, plainer)
+
+    def _failure(
+        self, sut: SystemUnderTest, plainer: Tally, scenario: SomeScenario
+    ) -> tuple[Outcome, Finding] | None:
+        try:
+            outcome = play(sut, scenario)
+        except AbortedRun:
+            return None
+        rule, unless = self.charge
+        for finding in outcome.findings:
+            if finding.rule in unless:
+                plainer.keep(Charge(finding.rule, finding.unless), scenario)
+        same = (f for f in outcome.findings if f.rule == rule and {*f.unless} <= {*unless})
+        return next(((outcome, finding) for finding in same), None)
+
+
+def _minimise(
+    sut: SystemUnderTest, scenario: SomeScenario, fails: Callable[[SomeScenario], object]
+) -> SomeScenario:
+    runs_left = _MAX_RUNS[sut.offer.real_clock]
+    while True:
+        for candidate in islice(_smaller(sut, scenario), runs_left):
+            # A long scenario counts as several runs: a world may replay it at each step.
+            runs_left -= max(1, len(candidate.steps) ** 2 // 500)
+            if runs_left < 0:
+                return scenario
+            if sut.suits(candidate) and fails(candidate):
+                scenario = candidate
+                break
+        else:
+            return scenario
+
+
+def counterexample(sut: SystemUnderTest, outcome: Outcome, finding: Finding) -> Counterexample:
+    timeline = sut.part.narrate(outcome.scenario.setup, outcome.facts)
+    lines = tuple(line for line in timeline.lines if line.fact <= finding.fact)
+    return Counterexample(outcome.scenario, finding, replace(timeline, lines=lines))
+
+
+def _smaller(sut: SystemUnderTest, scenario: SomeScenario) -> Iterator[SomeScenario]:
+    steps = scenario.steps
+    size = len(steps)
+    while size:
+        for start in reversed(range(0, len(steps), size)):
+            yield replace(scenario, steps=steps[:start] + steps[start + size :])
+        size //= 2
+    for candidate in sut.part.simpler(scenario):
+        if candidate != scenario:
+            yield candidate
+    if len(steps) <= _PAIRS_UP_TO:
+        for pair in combinations(range(len(steps)), 2):
+            yield replace(scenario, steps=tuple(s for i, s in enumerate(steps) if i not in pair))

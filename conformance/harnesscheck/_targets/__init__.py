@@ -1,0 +1,1 @@
+"""The ways to reach a target: in process, or over the wire."""

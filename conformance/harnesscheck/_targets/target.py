@@ -1,0 +1,58 @@
+"""A target: the adapters of one implementation, and what it says it can do."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from harness_spec import FEATURES, PARTS
+from harness_spec.dispatch import TransientError
+from harnesscheck import agent as agent_port
+from harnesscheck import dispatch as dispatch_port
+from harnesscheck import gate as gate_port
+from harnesscheck import loop as loop_port
+from harnesscheck import task as task_port
+from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Offer
+from harnesscheck._core.text import did_you_mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """What `harnesscheck verify` is pointed at. Give an adapter for each part that you have.
+
+    A feature counts for every part that knows its name; write `"agent.cancel"` for one part.
+    `transient` is the exception with which your handlers ask for a retry. Choose the real clock
+    for code that starts threads of its own.
+    """
+
+    dispatch: dispatch_port.Adapter | None = None
+    gate: gate_port.Adapter | None = None
+    loop: loop_port.Adapter | None = None
+    task: task_port.Adapter | None = None
+    agent: agent_port.Adapter | None = None
+    features: Collection[str] = frozenset()
+    transient: type[Exception] = TransientError
+    clock: Literal["virtual", "real"] = "virtual"
+
+    def __post_init__(self) -> None:
+        if self.clock not in ("virtual", "real"):
+            raise AdapterError(f"clock must be 'virtual' or 'real', not {self.clock!r}")
+        if not (isinstance(self.transient, type) and issubclass(self.transient, Exception)):
+            raise AdapterError(f"transient must be an exception class, not {self.transient!r}")
+        if self.transient is Exception:
+            raise AdapterError("transient must be narrower than Exception: a crash is no promise")
+        check_features(self.features)
+
+
+def check_features(features: Collection[str]) -> None:
+    if isinstance(features, str):
+        raise AdapterError(f"features must be a set of names, such as {{{features!r}}}")
+    known = [f for part in PARTS for name in FEATURES[part] for f in (name, f"{part}.{name}")]
+    for feature in features:
+        if feature not in known:
+            raise AdapterError(f"unknown feature {feature!r}{did_you_mean(feature, known)}")
+
+
+def offer_of(part: str, features: Collection[str], real_clock: bool) -> Offer:
+    declared = (f for f in FEATURES[part] if f in features or f"{part}.{f}" in features)
+    return Offer(frozenset(declared), real_clock)

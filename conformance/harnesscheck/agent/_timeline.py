@@ -1,0 +1,134 @@
+"""An agent trace in words."""
+
+from collections.abc import Iterator, Sequence
+
+from harness_spec._internal.agent import (
+    Call,
+    Fact,
+    Limits,
+    Outcome,
+    Setup,
+    Start,
+    parse,
+    ref_of,
+    ruling,
+    trace,
+)
+from harness_spec.agent import Ruling
+from harnesscheck._core.part import Line, Timeline
+from harnesscheck._core.text import brief, plural
+from harnesscheck.agent._kit import FINE
+
+_LISTED = 4  # calls of a batch
+_STARTS = {
+    Start.PROMPT: "the user sends a prompt",
+    Start.RESUME: "the caller resumes",
+    Start.RESTART: "the process dies; the agent is rebuilt from its checkpoint and resumed",
+}
+_ENDS = {
+    Outcome.OK: "succeeds",
+    Outcome.LONG: f"succeeds, with {trace.LONG_OUTPUT:,} characters of output",
+    Outcome.TRANSIENT: "raises a transient error",
+    Outcome.TIMEOUT: "raises a timeout error",
+    Outcome.CRASH: "raises an error that is not transient",
+    Outcome.CANCELLED: "is cancelled",
+}
+_RULINGS = {Ruling.ALLOWS: "", Ruling.DENIES: " (denied)", Ruling.CRASHES: " (the guard raises)"}
+
+
+def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
+    teller = _Teller(setup)
+    lines = (
+        Line(index, text, fact.at_ms, lane, phase)
+        for index, fact in enumerate(facts)
+        for text, lane, phase in teller.tell(fact)
+    )
+    return Timeline(", ".join(_premise(setup)), tuple(lines))
+
+
+def _premise(setup: Setup) -> Iterator[str]:
+    yield from _limits(setup.limits)
+    if setup.timeout_ms is not None:
+        yield f"timeout={setup.timeout_ms / 1000:g}s"
+    for name in ("max_attempts", "concurrency", "output_cap"):
+        if (value := getattr(setup, name)) is not None:
+            yield f"{name}={value}"
+    if setup.guard is not None:
+        yield f"a guard that denies amounts over {setup.guard.max_amount}"
+    yield from (f"{tool.name} needs approval" for tool in setup.tools if tool.needs_approval)
+
+
+def _limits(limits: Limits) -> Iterator[str]:
+    if limits.tool_calls is not None:
+        yield f"at most {plural(limits.tool_calls, 'tool call')}"
+    if limits.model_requests is not None:
+        yield f"at most {plural(limits.model_requests, 'model request')}"
+
+
+class _Teller:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._limits = setup, setup.limits
+        self._attempts: dict[int, tuple[str, str]] = {}  # its call's name and lane
+        self._started_ms: dict[int, int] = {}
+
+    def tell(self, fact: Fact) -> Iterator[tuple[str, str, str]]:
+        """The text, the lane and the phase of each line."""
+        match fact:
+            case trace.RunStarted(by=by, limits=limits):
+                raised = by is Start.RESUME and limits != self._limits
+                self._limits = limits
+                now = f", now with {' and '.join(_limits(limits))}" if raised else ""
+                yield _STARTS[by] + now, "run", "running"
+            case trace.RunEnded(error=error):
+                yield f"the run raises {error}" if error else "the run returns", "run", ""
+            case trace.ModelAsked():
+                yield "the model is asked", "model", "asked"
+            case trace.ModelReplied(calls=calls):
+                yield self._reply(calls), "model", ""
+            case trace.ReviewAsked(ref=ref):
+                yield f"the reviewer is asked about #{ref}", f"call #{ref}", "review"
+            case trace.Reviewed(ref=ref, approved=approved, amount=amount):
+                edit = "" if amount is None else f", with the amount changed to {brief(amount)}"
+                verb = "approves" if approved else "rejects"
+                yield f"the reviewer {verb} #{ref}{edit}", f"call #{ref}", ""
+            case trace.HookRewrote(ref=ref, amount=amount):
+                yield f"a hook changes the amount of #{ref} to {brief(amount)}", "", ""
+            case trace.HookCrashed(ref=ref):
+                yield f"the hook after #{ref} raises", "", ""
+            case trace.AttemptStarted():
+                yield self._start(fact)
+            case trace.AttemptEnded():
+                yield self._end(fact)
+            case trace.CancelRequested():
+                yield "the caller cancels the run", "", ""
+            case trace.Hung():
+                yield "nothing more happens", "", ""
+
+    def _start(self, fact: trace.AttemptStarted) -> tuple[str, str, str]:
+        ref = ref_of(fact.arguments)
+        known = (f"{fact.tool} #{ref}" if ref else fact.tool, f"call #{ref}")
+        again = " again" if known in self._attempts.values() else ""
+        self._attempts[fact.attempt], self._started_ms[fact.attempt] = known, fact.at_ms
+        return f"{known[0]} starts{again}", known[1], "attempt"
+
+    def _end(self, fact: trace.AttemptEnded) -> tuple[str, str, str]:
+        name, lane = self._attempts.get(fact.attempt, ("an attempt", ""))
+        age, timeout = fact.at_ms - self._started_ms.get(fact.attempt, 0), self._setup.timeout_ms
+        timed_out = fact.outcome is Outcome.CANCELLED and timeout is not None and age >= timeout
+        return f"{name} {'times out and ' * timed_out}{_ENDS[fact.outcome]}", lane, ""
+
+    def _reply(self, calls: Sequence[Call]) -> str:
+        if not calls:
+            return "the model gives its final answer"
+        more = f" and {len(calls) - _LISTED} more" if len(calls) > _LISTED else ""
+        return f"the model calls {', '.join(map(self._call, calls[:_LISTED]))}{more}"
+
+    def _call(self, call: Call) -> str:
+        arguments = parse(call.arguments)
+        ref = ref_of(arguments)
+        name = f"{call.tool} #{ref}" if ref else call.tool
+        if all(tool.name != call.tool for tool in self._setup.tools):
+            return f"{name} (no such tool)"
+        given = "" if arguments == {"ref": ref, "amount": FINE} else f" with {call.arguments:.40}"
+        id = f" under the id {call.id}" if ref and call.id != f"call_{ref}" else ""
+        return name + given + id + _RULINGS[ruling(self._setup.guard, arguments)]

@@ -1,0 +1,98 @@
+"""A dispatch trace in words, with a lane for each call."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness_spec._internal.dispatch import (
+    Ending,
+    Execution,
+    Fact,
+    Manner,
+    Setup,
+    read_history,
+    trace,
+)
+from harnesscheck._core.part import Line, Timeline
+from harnesscheck._core.text import brief, plural
+
+_ENDINGS = {
+    Ending.RETURNS: "returns",
+    Ending.RETURNS_LIST: "returns a list",
+    Ending.RETURNS_NULL: "returns null",
+    Ending.TRANSIENT: "raises a transient error",
+    Ending.CRASHES: "crashes",
+    Ending.OWN_TIMEOUT: "raises its own timeout error",
+}
+_MANNERS = {Manner.STUBBORN: "handlers that ignore a cancel", Manner.BLOCKING: "blocking handlers"}
+
+
+def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
+    history = read_history(setup, facts)
+    executions = [execution for family in history.families.values() for execution in family]
+    lines = [line for execution in executions for line in _attempts(execution, facts)]
+    for stray in history.strays:
+        text = f"{stray.tool.name} starts, with {stray.family[1]:.60}"
+        lines.append(Line(stray.start.fact, text, stray.start.at))
+    lines += [line for index, fact in enumerate(facts) for line in _calls(index, fact)]
+    return Timeline(_premise(setup), tuple(sorted(lines, key=lambda line: line.fact)))
+
+
+def _premise(setup: Setup) -> str:
+    settings = {
+        "max_attempts": setup.max_attempts,
+        "timeout": f"{setup.timeout_ms / 1000:g}s",
+        "concurrency": setup.concurrency,
+        "call_budget": setup.call_budget,
+        "deadline": setup.deadline_ms and f"{setup.deadline_ms / 1000:g}s",
+    }
+    words = [f"{name}={value}" for name, value in settings.items() if value is not None]
+    words += sorted({_MANNERS[tool.manner] for tool in setup.tools if tool.manner in _MANNERS})
+    return ", ".join(words)
+
+
+def _calls(index: int, fact: Fact) -> Iterator[Line]:
+    phase = ""
+    match fact:
+        case trace.Submitted():
+            arguments = ", ".join(f"{name}={brief(v)}" for name, v in fact.arguments.items())
+            key = "" if fact.key is None else f" with key {brief(fact.key)}"
+            text, phase = f"asks for {fact.tool}({arguments}){key}", "queued"
+        case trace.Answered():
+            outcome = "ok" if fact.kind is None else f"the error `{fact.kind}`"
+            text = f"gets {outcome} ({plural(fact.attempts, 'attempt')})"
+        case trace.Raised():
+            text = f"raises {fact.error}"
+        case trace.Cancelled():
+            text = "is cancelled by its caller"
+        case _:
+            return
+    yield Line(index, f"call #{fact.call} {text}", fact.at, f"call #{fact.call}", phase)
+
+
+def _attempts(execution: Execution, facts: Sequence[Fact]) -> Iterator[Line]:
+    amount = execution.first.request.arguments.get("amount")
+    made: Counter[str] = Counter()
+    for attempt in execution.attempts:
+        # It goes to the oldest caller that is still waiting: a duplicate run is the duplicate's.
+        caller = next((c for c in execution.calls if attempt.start < c.end), execution.first)
+        lane = f"call #{caller.request.call}"
+        made[lane] += 1
+        number = made[lane]
+        name = f"    {attempt.tool.name}({brief(amount)}) attempt {number}"
+        yield Line(attempt.start.fact, f"{name} starts", attempt.start.at, lane, "attempt")
+        timed_out = attempt.interrupt.at >= attempt.due - attempt.slack
+        for when in (attempt.interrupt, attempt.exit):
+            if when.fact >= len(facts):
+                continue
+            if when is attempt.interrupt:
+                text = "times out" if timed_out else "is cancelled"
+                text += ", and runs on" if attempt.tool.manner is Manner.STUBBORN else ""
+                phase = "timeout" if timed_out else ""
+            elif attempt.ending is Ending.CANCELLED:
+                continue
+            else:
+                text = _ENDINGS[attempt.ending]
+                phase = "back-off" if attempt.ending is Ending.TRANSIENT else ""
+            yield Line(
+                when.fact, f"{name} {text}", when.at, lane, phase if when < caller.end else ""
+            )

@@ -1,0 +1,11 @@
+"""All that the suite may use of the spec beyond its public names. It is not for users.
+
+Here is what the parts share, and beside it a module for each part. import-linter keeps the suite
+away from every other private module of the spec.
+"""
+
+from harness_spec._catalogue import VERSIONS
+from harness_spec._codec import ShapeError, decode, encode
+from harness_spec._contracts import Condition, conditions, implies, switch_on
+from harness_spec._json import canonical, copy_json
+from harness_spec._judges.blame import Finding, Judgement

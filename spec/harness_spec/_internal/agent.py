@@ -1,0 +1,8 @@
+"""What the suite uses of the agent part: trace types, judge and decisions."""
+
+from harness_spec._judges.agent.calls import parse, ruling
+from harness_spec._judges.agent.conversation import CALL_LIMIT, HORIZON, REQUEST_LIMIT, declared
+from harness_spec._judges.agent.judge import judge
+from harness_spec.agent import _rules as rules
+from harness_spec.agent import _trace as trace
+from harness_spec.agent._trace import *

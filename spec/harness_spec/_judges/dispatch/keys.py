@@ -1,0 +1,137 @@
+"""Judges what a key remembers once its call has finished, and that only keys merge calls."""
+
+from collections.abc import Iterator
+
+from harness_spec._json import canonical
+from harness_spec._judges.dispatch.attempts import finality
+from harness_spec._judges.dispatch.envelopes import told
+from harness_spec._judges.dispatch.history import Attempt, Call, Execution, When
+from harness_spec._judges.dispatch.monitor import Hearing
+from harness_spec._rule import Rule
+from harness_spec.dispatch import _rules as rules
+from harness_spec.dispatch._values import Kind
+
+_LIFETIMES_UNTIL_GONE = 2  # leaves room for a periodic sweep
+
+
+def judge_provenance(hearing: Hearing, execution: Execution, call: Call) -> bool:
+    """A result that the execution's own attempts cannot vouch for is still its family's."""
+    answer = call.answer
+    if answer is None:
+        return True
+    own = answer.kind is not None or any(
+        attempt.returned(answer.result) for attempt in hearing.history.attempts_of(call.family)
+    )
+    if call.contested:
+        message = f"{told(answer)} that belongs to another call with key {call.request.key!r}"
+        unless = (rules.ENVELOPE_TRUTHFUL,)
+        return hearing.check(rules.KEY_BINDS_CALL, own, call.end, message, unless=unless)
+    message = f"{told(answer)} that none of its attempts returned"
+    return own or hearing.check(rules.ENVELOPE_TRUTHFUL, False, call.end, message, execution)
+
+
+def judge_twins(hearing: Hearing, family: list[Execution]) -> None:
+    """Calls that share no key each need an attempt of their own, whoever's is whose."""
+    ran = [
+        (execution.first, answer)
+        for execution in family
+        if execution.previous is None
+        and not execution.first.contested
+        and (answer := execution.first.answer) is not None
+        and answer.kind in (None, Kind.TRANSIENT, Kind.INTERNAL)
+    ]
+    if len(ran) > 1:
+        results = [canonical(answer.result) for _, answer in ran if answer.result is not None]
+        attempts = sum(len(execution.attempts) for execution in family)
+        separate = attempts >= len(ran) and len(set(results)) == len(results)
+        message = "calls with equal arguments and no common key were answered by one attempt"
+        when, unless = max(call.end for call, _ in ran), (rules.ENVELOPE_TRUTHFUL,)
+        hearing.check(rules.KEY_IS_CALLERS, separate, when, message, unless=unless)
+
+
+def judge_repeat(hearing: Hearing, repeat: Execution) -> None:
+    lineage = list(_before(repeat))
+    source = next((execution for execution in lineage if execution.attempts), None)
+    if source is None or any(execution.mixed for execution in lineage):
+        return
+    answer = repeat.first.answer
+    if repeat.attempts:
+        _judge_rerun(hearing, repeat, lineage, source)
+    elif answer is not None and answer.kind != Kind.BUDGET_EXCEEDED:
+        _judge_recall(hearing, repeat, lineage, source)
+
+
+def _judge_rerun(
+    hearing: Hearing, repeat: Execution, lineage: list[Execution], source: Execution
+) -> None:
+    when, prior, key = repeat.attempts[0].start, source.attempts[-1], repeat.first.request.key
+    # A repeat that arrived as the first call finished may have lost a race for the key instead.
+    raced = any(call.end.moment >= repeat.first.start.moment for call in lineage[0].calls)
+    unless = [rules.TIMEOUT_ENFORCED, *([rules.KEY_COLLAPSES] if raced else [])]
+    if repeat.inherits:  # the cancel may have met a run, or a retry, that should not have been
+        unless += [rules.KEY_COLLAPSES, finality(prior.outcomes(when))[0]]
+    if _is_fresh(hearing, source, when.at):
+        if (rule := _duty(source, prior, when)) is not None:
+            message = f"{prior.tool.name} runs again for key {key!r}, which has not expired"
+            hearing.check(rule, False, when, message, unless=unless)
+    else:
+        running = [a for e in lineage for a in e.attempts if a.exit.moment > when.moment]
+        message = f"{prior.tool.name} runs again for key {key!r} while its first run goes on"
+        holds = not running or prior.tool.idempotent
+        unless.append(rules.KEY_REMEMBERS_UNKNOWN)
+        if any(attempt is not prior for attempt in running):  # it was retried while it ran
+            unless.append(rules.UNSAFE_TIMEOUT_NEVER_RETRIES)
+        hearing.check(rules.KEY_EXPIRES, holds, when, message, unless=unless)
+
+
+def _judge_recall(
+    hearing: Hearing, repeat: Execution, lineage: list[Execution], source: Execution
+) -> None:
+    call, prior, setup = repeat.first, source.attempts[-1], hearing.setup
+    answer = call.answer
+    if answer is None or hearing.history.past_deadline(call, call.end):
+        return
+    last_use = max(
+        *(caller.end.at for execution in lineage for caller in execution.calls),
+        *(attempt.exit.at for execution in lineage for attempt in execution.attempts),
+    )
+    if call.start.at > last_use + _LIFETIMES_UNTIL_GONE * setup.key_lifetime_ms:
+        message = f"{told(answer)} from key {call.request.key!r}, which has long expired"
+        hearing.check(rules.KEY_EXPIRES, False, call.end, message)
+    elif _is_fresh(hearing, source, call.end.at):
+        rule = _duty(source, prior, call.end)
+        stored = answer.kind is None and prior.returned(answer.result)
+        if rule is not None:
+            holds = stored or rule is rules.KEY_REMEMBERS_UNKNOWN
+            message = f"{told(answer)}, not the result that is stored under its key"
+            unless = (rules.ENVELOPE_TRUTHFUL, rules.KEY_COLLAPSES)
+            hearing.check(rule, holds, call.end, message, unless=unless)
+        if stored and hearing.history.is_calm(source, prior.exit):
+            made = len(source.attempts)
+            message = f"call #{answer.call} reports {answer.attempts} attempts, not 0 or {made}"
+            holds = answer.attempts in (0, made)
+            hearing.check(rules.ENVELOPE_TRUTHFUL, holds, call.end, message, source)
+
+
+def _duty(source: Execution, prior: Attempt, when: When) -> Rule | None:
+    """The rule by which a key must remember how `prior` ended, if there is one."""
+    outcomes = prior.outcomes(when)
+    delivered = any(call.answer is not None and call.answer.kind is None for call in source.calls)
+    if outcomes == {None} and delivered:
+        return rules.KEY_REMEMBERS_SUCCESS
+    if prior.tool.idempotent or Kind.TRANSIENT in outcomes:
+        return None
+    return rules.KEY_REMEMBERS_UNKNOWN
+
+
+def _is_fresh(hearing: Hearing, source: Execution, at: int) -> bool:
+    """The key has not expired, even counting from the earliest moment that one could."""
+    while source.inherits and source.previous is not None:
+        source = source.previous
+    return at < source.first.start.at + hearing.setup.key_lifetime_ms - hearing.setup.slack_ms
+
+
+def _before(execution: Execution) -> Iterator[Execution]:
+    while execution.previous is not None:
+        execution = execution.previous
+        yield execution

@@ -1,0 +1,89 @@
+"""Keeps the session's books twice: what it has certainly used, and what it may have counted."""
+
+from harness_spec._judges.loop.monitor import Court
+from harness_spec.loop import _rules as rules
+from harness_spec.loop._decisions import extended, forbidding
+from harness_spec.loop._values import Budget, Limit, Usage, Work
+
+_UNLIMITED = Budget()
+_RESETS = (rules.ABORT_SKIPS_TOOL, rules.REJECTS_ILLEGAL_INPUT, rules.REPLAYS)
+
+
+class Books:
+    def __init__(self, court: Court, budget: Budget) -> None:
+        self.budget = budget
+        self.turns = self.calls = self.requests = 0
+        self.maybe_turns = self.maybe_calls = 0  # work that was stopped, and may have been counted
+        self.resumed = False
+        self._court = court
+        self._lost = False  # the target's books have parted from these
+        self._now_ms = 0
+        self._ran_ms = 0  # of which the session's clock certainly ran
+        self._running = False
+        self._at_resume = Usage()
+
+    def tick(self, at_ms: int, *, running: bool, idle: bool = False) -> None:
+        """`running`: the clock must run from now on. `idle`: it need not have run until now."""
+        if self._running and not idle:
+            self._ran_ms += at_ms - self._now_ms
+        self._now_ms, self._running = at_ms, running
+
+    def resume(self, extra: Budget | None) -> None:
+        self.resumed, self._at_resume = True, self._least()
+        if extra is not None:
+            self.budget = extended(self.budget, extra)
+
+    def _least(self) -> Usage:
+        # A millisecond less, since work may start at the very moment of the deadline.
+        return Usage(self.turns, self.calls, self._ran_ms - 1, self.requests)
+
+    def spend(self, work: Work, what: str) -> None:
+        # A planner that is asked after the deadline is neither a step nor a tool call.
+        limited = self.budget.model_requests is not None if work is Work.PLAN else True
+        if limited and not self._lost and self.budget != _UNLIMITED:
+            self._check_start(work, what)
+        self.turns += work is Work.STEP
+        self.calls += work is Work.CALL
+        self.requests += work is Work.PLAN
+
+    def _check_start(self, work: Work, what: str) -> None:
+        limit = forbidding(work, self._least(), self.budget)
+        if work is Work.PLAN and limit is Limit.TIME:
+            return
+        renewed = limit and self.resumed and not forbidding(work, self._since_resume(), self.budget)
+        self._lost = not self._court.check(
+            rules.BUDGET_NEVER_OVERSPENT,
+            limit is None,
+            f"{what} started although the limit on {limit} was reached",
+            unless=(rules.RESUME_NEEDS_EXTENSION,) if renewed else (),
+            symptom_of=_RESETS,
+        )
+
+    def _since_resume(self) -> Usage:
+        now, then = self._least(), self._at_resume
+        return Usage(
+            # A step that showed only after the resume may have been counted before the pause.
+            max(now.turns - then.turns - 1, 0),
+            now.tool_calls - then.tool_calls,
+            now.time_ms - then.time_ms - 1,
+            now.model_requests - then.model_requests,
+        )
+
+    @property
+    def kept(self) -> bool:
+        return not self._lost
+
+    def allow(self, steps: int, calls: int) -> bool:
+        """Whether this much more work fits, however strictly the target counts."""
+        most = Usage(
+            self.turns + self.maybe_turns + steps - 1,
+            self.calls + self.maybe_calls + calls - 1,
+            self._now_ms,
+            self.requests,
+        )
+        return self.budget == _UNLIMITED or not any(
+            forbidding(work, most, self.budget) for work in Work
+        )
+
+    def exactly_spent(self) -> bool:
+        return self.turns == self.budget.turns or self.calls == self.budget.tool_calls
