@@ -4,20 +4,7 @@ each declared feature must first be seen to work in its plainest use."""
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness_spec._internal.agent import (
-    HORIZON,
-    Advance,
-    Cancel,
-    Decide,
-    Fact,
-    Finish,
-    Outcome,
-    Restart,
-    Resume,
-    parse,
-    ref_of,
-    trace,
-)
+from harness_spec._internal.agent import HORIZON, Fact, Finish, parse, ref_of, trace
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Offer
 from harnesscheck._core.text import printable
@@ -81,10 +68,10 @@ def control(offer: Offer, play: Callable[[AgentScenario], Sequence[Fact]]) -> No
         if kit.suits(offer, each.scenario):
             facts = play(each.scenario)
             if not each.passes(_Seen(facts)):
-                raise AdapterError(_complaint(each, facts))
+                raise AdapterError(_explain(each, facts))
 
 
-def _complaint(failed: _Control, facts: Sequence[Fact]) -> str:
+def _explain(failed: _Control, facts: Sequence[Fact]) -> str:
     lines = narrate(failed.scenario.setup, facts).lines
     timeline = "".join(f"\n    {printable(line.text)}" for line in lines[:24])
     if not failed.feature:
@@ -127,13 +114,13 @@ def _checks() -> Iterator[_Control]:
     yield _Control(
         "approval",
         "a call that needs approval should run after setup.review approves it, and not before",
-        case(reviewed(PLAIN), refund, Decide(1, True)),
+        case(reviewed(PLAIN), refund, trace.Decide(1, True)),
         lambda seen: seen.ran(1) and not seen.before(trace.Reviewed).ran(1),
     )
     yield _Control(
         "edit",
         "a call should run with the arguments that the reviewer gave it",
-        case(reviewed(PLAIN), refund, Decide(1, True, kit.OTHER)),
+        case(reviewed(PLAIN), refund, trace.Decide(1, True, kit.OTHER)),
         lambda seen: seen.ran(1, kit.OTHER),
     )
     yield _Control(
@@ -157,13 +144,17 @@ def _settings(offer: Offer) -> Iterator[_Control]:
     yield _Control(
         "timeout",
         "a handler that outlasts setup.timeout should be given up",
-        case(replace(PLAIN, timeout_ms=times.timeout), reply(first), Advance(times.past_timeout)),
+        case(
+            replace(PLAIN, timeout_ms=times.timeout),
+            reply(first),
+            trace.Advance(times.past_timeout),
+        ),
         _Seen.timer_fired,
     )
     yield _Control(
         "retry",
         "with setup.max_attempts at 2, a read that fails with setup.transient should run again",
-        case(replace(PLAIN, max_attempts=2), reply(first), Finish(1, Outcome.TRANSIENT)),
+        case(replace(PLAIN, max_attempts=2), reply(first), Finish(1, trace.Outcome.TRANSIENT)),
         lambda seen: seen.ran(1) > 1,
     )
     yield _Control(
@@ -187,7 +178,9 @@ def _settings(offer: Offer) -> Iterator[_Control]:
     yield _Control(
         "output-cap",
         "a read's long output should be cut",
-        case(replace(PLAIN, output_cap=kit.OUTPUT_CAP), reply(first), Finish(1, Outcome.LONG)),
+        case(
+            replace(PLAIN, output_cap=kit.OUTPUT_CAP), reply(first), Finish(1, trace.Outcome.LONG)
+        ),
         lambda seen: not seen.told(trace.FILLER * trace.LONG_OUTPUT),
     )
 
@@ -197,19 +190,19 @@ def _continuations() -> Iterator[_Control]:
     yield _Control(
         "cancel",
         "a run that is cancelled while it waits for the model should return",
-        case(PLAIN, Cancel()),
+        case(PLAIN, trace.Cancel()),
         lambda seen: seen.before(trace.ModelReplied).count(trace.RunEnded),
     )
     yield _Control(
         "resume",
         "Agent.resume with a higher limit should ask the model again, in the same conversation",
-        case(limited(requests=1), read, done, Resume(10)),
+        case(limited(requests=1), read, done, trace.Resume(10)),
         lambda seen: seen.shows_call(1),
     )
     yield _Control(
         "resume",
         "a run that a limit on tool calls has stopped should go on after Agent.resume raises it",
-        case(limited(calls=1), read, done, reply(call("read", 2)), Resume(10)),
+        case(limited(calls=1), read, done, reply(call("read", 2)), trace.Resume(10)),
         lambda seen: (
             seen.count(trace.ModelAsked) > seen.before(trace.RunEnded).count(trace.ModelAsked)
             or seen.count(trace.RunStarted) == 1
@@ -218,6 +211,6 @@ def _continuations() -> Iterator[_Control]:
     yield _Control(
         "restore",
         "rebuilt from setup.checkpoint, the agent should ask the model with the history it had",
-        case(PLAIN, read, done, Restart()),
+        case(PLAIN, read, done, trace.Restart()),
         lambda seen: seen.count(trace.ModelAsked) > 2 and seen.told(trace.receipt(1)),
     )

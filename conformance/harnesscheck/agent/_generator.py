@@ -72,7 +72,7 @@ class AgentGenerator(StepGenerator[Setup, Step, Fact]):
 
     def options(self) -> Sequence[Step]:
         if len(self.made) >= kit.BIG_BATCH:
-            return []  # too dear to go on from
+            return []  # too slow to enumerate further
         if not self.under_way:
             return [Prompt(), *self._resumes()[:1]]
         if self.asked:
@@ -87,7 +87,7 @@ class AgentGenerator(StepGenerator[Setup, Step, Fact]):
             steps += [Finish(ref, outcome) for outcome in (Outcome.OK, *_FAILURES)]
         if self.setup.timeout_ms is not None:
             steps.append(Advance(self.times.past_timeout))
-        return [*steps, *self._upsets()]
+        return [*steps, *self._interruptions()]
 
     def drain(self) -> Iterator[Step]:
         yield from self._wind_down()
@@ -111,7 +111,7 @@ class AgentGenerator(StepGenerator[Setup, Step, Fact]):
     def _has(self, feature: str) -> bool:
         return feature in self.offer.features
 
-    def _upsets(self) -> list[Step]:
+    def _interruptions(self) -> list[Step]:
         return [s for s, f in ((Cancel(), "cancel"), (Restart(), "restore")) if self._has(f)]
 
     def _resumes(self) -> list[Step]:
@@ -260,11 +260,11 @@ class AgentGenerator(StepGenerator[Setup, Step, Fact]):
     @move(3)
     def upset(self, pick: Pick) -> Iterator[Step]:
         """Cancel or restart, most often in the middle of a batch."""
-        if self._upsets():
+        if self._interruptions():
             if pick((True, True, False)):
                 yield from self._to_attempt(pick)
             if self.under_way:
-                yield pick(self._upsets())
+                yield pick(self._interruptions())
 
     @move(3)
     def go_on(self, pick: Pick) -> Iterator[Step]:

@@ -4,22 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from harness_spec import Json
-from harness_spec._internal.agent import (
-    CALL_LIMIT,
-    REQUEST_LIMIT,
-    Call,
-    Cancel,
-    Decide,
-    Guard,
-    Limits,
-    Reply,
-    Restart,
-    Resume,
-    Rewrite,
-    Setup,
-    Step,
-    Tool,
-)
+from harness_spec._internal.agent import CALL_LIMIT, REQUEST_LIMIT, Call, Limits, Setup, Step, trace
 from harnesscheck._core.part import Offer, Scenario
 
 AgentScenario = Scenario[Setup, Step]
@@ -29,11 +14,11 @@ _OPTIONAL: dict[str, Json] = {"type": "object", "properties": _FIELDS}
 _REQUIRED: dict[str, Json] = {**_OPTIONAL, "required": ["ref", "amount"]}
 
 TOOLS = (
-    Tool("pay", _REQUIRED),
-    Tool("read", _REQUIRED, idempotent=True),
-    Tool("sweep", _OPTIONAL),
+    trace.Tool("pay", _REQUIRED),
+    trace.Tool("read", _REQUIRED, idempotent=True),
+    trace.Tool("sweep", _OPTIONAL),
 )
-REFUND = Tool("refund", _REQUIRED, needs_approval=True)
+REFUND = trace.Tool("refund", _REQUIRED, needs_approval=True)
 PLAIN = Setup(TOOLS)
 
 # Amounts, by what the guard and the hooks make of them.
@@ -41,11 +26,11 @@ FINE, OTHER, TOO_MUCH, NOT_A_NUMBER = 5, 6, 1000, "lots"
 CRASHES_GUARD, CRASHES_HOOK = 13, 21
 MADE_OTHER, MADE_TOO_MUCH, MADE_INVALID = 31, 32, 33
 
-GUARD = Guard(max_amount=100, crashes_on=CRASHES_GUARD)
+GUARD = trace.Guard(max_amount=100, crashes_on=CRASHES_GUARD)
 REWRITES = (
-    Rewrite(MADE_OTHER, OTHER),
-    Rewrite(MADE_TOO_MUCH, TOO_MUCH),
-    Rewrite(MADE_INVALID, NOT_A_NUMBER),
+    trace.Rewrite(MADE_OTHER, OTHER),
+    trace.Rewrite(MADE_TOO_MUCH, TOO_MUCH),
+    trace.Rewrite(MADE_INVALID, NOT_A_NUMBER),
 )
 OUTPUT_CAP = 200
 BIG_BATCH = 40
@@ -77,8 +62,8 @@ def bad_calls(ref: int) -> dict[str, Call]:
     }
 
 
-def reply(*calls: Call) -> Reply:
-    return Reply(calls)
+def reply(*calls: Call) -> trace.Reply:
+    return trace.Reply(calls)
 
 
 def reviewed(setup: Setup) -> Setup:
@@ -102,11 +87,11 @@ def suits(offer: Offer, scenario: AgentScenario) -> bool:
 def needs(scenario: AgentScenario) -> frozenset[str]:
     """Limits are not among them: world and judge leave out one that the target does not take."""
     setup, steps = scenario.setup, scenario.steps
-    resumes = any(isinstance(step, Resume) for step in steps)
+    resumes = any(isinstance(step, trace.Resume) for step in steps)
     used = {
         "deny": setup.guard is not None,
         "approval": any(tool.needs_approval for tool in setup.tools),
-        "edit": any(isinstance(step, Decide) and step.amount is not None for step in steps),
+        "edit": any(isinstance(step, trace.Decide) and step.amount is not None for step in steps),
         "hook-edit": bool(setup.rewrites),
         "after-hook": setup.after_hook_crashes_on is not None,
         "timeout": setup.timeout_ms is not None,
@@ -115,7 +100,7 @@ def needs(scenario: AgentScenario) -> frozenset[str]:
         "output-cap": setup.output_cap is not None,
         "resume": resumes and setup.limits != Limits(),
         "recover": resumes and setup.limits == Limits(),
-        "restore": Restart() in steps,
-        "cancel": Cancel() in steps,
+        "restore": trace.Restart() in steps,
+        "cancel": trace.Cancel() in steps,
     }
     return frozenset(feature for feature, is_used in used.items() if is_used)

@@ -2,18 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness_spec._internal.agent import (
-    Call,
-    Fact,
-    Limits,
-    Outcome,
-    Setup,
-    Start,
-    parse,
-    ref_of,
-    ruling,
-    trace,
-)
+from harness_spec._internal.agent import Fact, Outcome, Setup, Start, parse, ref_of, ruling, trace
 from harness_spec.agent import Ruling
 from harnesscheck._core.part import Line, Timeline
 from harnesscheck._core.text import brief, plural
@@ -37,11 +26,11 @@ _RULINGS = {Ruling.ALLOWS: "", Ruling.DENIES: " (denied)", Ruling.CRASHES: " (th
 
 
 def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
-    teller = _Teller(setup)
+    narrator = _Narrator(setup)
     lines = (
         Line(index, text, fact.at_ms, lane, phase)
         for index, fact in enumerate(facts)
-        for text, lane, phase in teller.tell(fact)
+        for text, lane, phase in narrator.tell(fact)
     )
     return Timeline(", ".join(_premise(setup)), tuple(lines))
 
@@ -58,14 +47,14 @@ def _premise(setup: Setup) -> Iterator[str]:
     yield from (f"{tool.name} needs approval" for tool in setup.tools if tool.needs_approval)
 
 
-def _limits(limits: Limits) -> Iterator[str]:
+def _limits(limits: trace.Limits) -> Iterator[str]:
     if limits.tool_calls is not None:
         yield f"at most {plural(limits.tool_calls, 'tool call')}"
     if limits.model_requests is not None:
         yield f"at most {plural(limits.model_requests, 'model request')}"
 
 
-class _Teller:
+class _Narrator:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._limits = setup, setup.limits
         self._attempts: dict[int, tuple[str, str]] = {}  # its call's name and lane
@@ -117,13 +106,13 @@ class _Teller:
         timed_out = fact.outcome is Outcome.CANCELLED and timeout is not None and age >= timeout
         return f"{name} {'times out and ' * timed_out}{_ENDS[fact.outcome]}", lane, ""
 
-    def _reply(self, calls: Sequence[Call]) -> str:
+    def _reply(self, calls: Sequence[trace.Call]) -> str:
         if not calls:
             return "the model gives its final answer"
         more = f" and {len(calls) - _LISTED} more" if len(calls) > _LISTED else ""
         return f"the model calls {', '.join(map(self._call, calls[:_LISTED]))}{more}"
 
-    def _call(self, call: Call) -> str:
+    def _call(self, call: trace.Call) -> str:
         arguments = parse(call.arguments)
         ref = ref_of(arguments)
         name = f"{call.tool} #{ref}" if ref else call.tool

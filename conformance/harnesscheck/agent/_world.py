@@ -127,7 +127,7 @@ class AgentWorld:
             raise AdapterError("the feature `restore` needs Agent(checkpoint=...)")
         checkpoint = self._runtime.build(self._agent.checkpoint)
         self._epoch_ms += self._runtime.now_ms
-        self.close()  # what the old agent does as it is torn down goes unheard
+        self.close()  # nothing that the old agent does while it is torn down is recorded
         self._build(checkpoint, self._callbacks.attempts)
         self._resume(Start.RESTART)
 

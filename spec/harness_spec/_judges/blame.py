@@ -1,10 +1,14 @@
-"""What a judge makes of one trace: which rules were put to the test, and which broke."""
+"""Records the checks that a judge makes, and decides which rule a failed one is charged to.
+
+A judge knows what should have happened. It also names the special `Situation`s of its part, such as
+a cancel, and tells its `Checker` when one begins. What follows from that is decided here alone.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from harness_spec._rule import Rule
+from harness_spec._rule import MUST, Level, Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,3 +50,73 @@ class Judgement:
             others = tuple(sorted({other.id for other in (*unless, rule, *within)} - {blamed.id}))
             self.findings.append(Finding(blamed.id, fact, message, others))
         return holds
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """Something unusual that went on in a scenario, named by the rule that describes it."""
+
+    rule: Rule
+    covers: Collection[Level] = (MUST,)  # a failed rule of such a level is charged to this one
+    explains: bool = True  # where it does not cover a failure, it may still be its cause
+    prefix: str = ""  # for the message of a failure that it covers
+
+
+@dataclass(slots=True)
+class Checker:
+    """Makes checks at a place in a trace, in the light of the situations in force there."""
+
+    judgement: Judgement
+    situations: Sequence[Situation] = ()  # all that may arise; of several in force, the last wins
+    features: Collection[str] | None = None  # if given, rules that do not apply are skipped
+    subject: str = ""  # begins every message
+    once: bool = False  # a rule that has failed is not checked again
+    at: int = 0  # the fact that checks point at, unless they name another
+    halted: bool = False  # after a fault that makes the rest of the trace meaningless
+    _since: dict[str, int] = field(default_factory=dict)
+    _failed: set[str] = field(default_factory=set)
+
+    def enter(self, situation: Rule, since: int = -1) -> None:
+        self._since.setdefault(situation.id, since)
+
+    def in_force(self, situation: Rule, at: int | None = None) -> bool:
+        since = self._since.get(situation.id)
+        return since is not None and (at is None or since <= at)
+
+    def check(
+        self,
+        rule: Rule,
+        holds: bool,
+        message: str = "",
+        at: int | None = None,
+        within: Sequence[Situation] = (),
+        unless: Sequence[Rule] = (),
+        symptom_of: Collection[Rule] = (),
+    ) -> bool:
+        """Returns `holds`. `within` adds situations that concern this check alone.
+
+        `symptom_of` names situations whose own sentences also forbid this fault: if in force, they
+        cover it whatever its level.
+        """
+        applies = self.features is None or rule.applies_to(self.features)
+        if self.halted or not applies or (self.once and rule.id in self._failed):
+            return holds
+        active = [*within, *(s for s in self.situations if self.in_force(s.rule, at))]
+        covering = [s for s in active if rule.level in s.covers or s.rule in symptom_of]
+        if not holds:
+            self._failed.add(rule.id)
+            prefixes = [s.prefix for s in covering if s.prefix and s.rule is not rule]
+            message = "".join((*prefixes[-1:], self.subject, message))
+            unless = (*unless, *(s.rule for s in active if s.explains))
+        fact, rules = self.at if at is None else at, [s.rule for s in covering]
+        return self.judgement.check(rule, holds, fact, message, within=rules, unless=unless)
+
+    def fail(
+        self,
+        rule: Rule,
+        message: str,
+        at: int | None = None,
+        within: Sequence[Situation] = (),
+        unless: Sequence[Rule] = (),
+    ) -> bool:
+        return self.check(rule, False, message, at, within, unless)

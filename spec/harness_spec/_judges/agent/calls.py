@@ -63,7 +63,7 @@ class Attempt:
 @dataclass(slots=True)
 class Batch:
     records: list["Record"] = field(default_factory=list)
-    situations: list[Rule] = field(default_factory=list)  # the SHOULDs that describe its fate
+    situations: list[Rule] = field(default_factory=list)  # a cancel, an edit...: each by its rule
     failed: bool = False  # an attempt, a hook or the guard raised
     reopened: bool = False  # its run ended, and was then resumed
     held: bool = False  # reopened, and it may have been a limit that ended the run
@@ -90,7 +90,7 @@ class Record:
     hook_crashed: bool = False
     released: bool = False  # the caller saw its run fail, and resumed it
     restarted: bool = False  # a restart came after its last attempt began
-    spoiled: bool = False  # already blamed, or not to be told from another call
+    skipped: bool = False  # not judged further: it broke a rule, or shares its id or `ref`
 
     @property
     def idempotent(self) -> bool:
@@ -119,7 +119,7 @@ class Record:
             self.arguments, self.edited = {**self.arguments, "amount": amount}, True
 
     def ending(self, now_ms: int, timeout_ms: int | None) -> Ending:
-        """What became of the last attempt, read as kindly to the agent as the facts allow."""
+        """How the last attempt ended. Where the facts leave doubt, it favours the agent."""
         last = self.attempts[-1]
         overdue = last.overdue(now_ms, timeout_ms)
         if last.outcome is Outcome.TRANSIENT:

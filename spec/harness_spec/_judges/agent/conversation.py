@@ -1,26 +1,30 @@
-"""The course of a conversation, as far as the facts tell it. It keeps count and blames nobody."""
+"""The state of a conversation, rebuilt from the facts. It only keeps count: the judge checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness_spec._judges.agent.calls import SUCCESSES, Attempt, Batch, Record, parse
-from harness_spec._rule import Rule
+from harness_spec._judges.blame import Situation
+from harness_spec._rule import Level, Rule
 from harness_spec.agent import _rules as rules
+from harness_spec.agent import _trace as trace
 from harness_spec.agent._decisions import Standing, fits
-from harness_spec.agent._trace import (
-    AttemptEnded,
-    AttemptStarted,
-    Call,
-    Limits,
-    Outcome,
-    RunStarted,
-    Setup,
-    Start,
-    ref_of,
-)
+from harness_spec.agent._trace import Call, Limits, Outcome, Setup, Start, ref_of
 
 HORIZON = 6  # calls and model requests that an agent with limits of its own must still allow
 CALL_LIMIT = frozenset({"limits", "call-limit"})
 REQUEST_LIMIT = frozenset({"limits", "request-limit"})
+_CONTEXT = {
+    rules.CANCEL_STOPS_TOOLS: "after a cancel, ",
+    rules.RESTART_NEVER_RERUNS: "after a restart, ",
+    rules.GUARD_CRASH_REFUSES: "after a guard has raised, ",
+    rules.DUPLICATE_ID_RUNS_ONCE: "with an id twice in a batch, ",
+    rules.EDITED_CALL_RECHECKED: "after an edit, ",
+}
+
+
+def during(situations: Sequence[Rule]) -> list[Situation]:
+    return [Situation(rule, tuple(Level), prefix=_CONTEXT.get(rule, "")) for rule in situations]
 
 
 def declared(limits: Limits, features: frozenset[str]) -> Limits:
@@ -32,7 +36,7 @@ def declared(limits: Limits, features: frozenset[str]) -> Limits:
 
 
 @dataclass(slots=True)
-class Allowance:
+class Usage:
     """What has been used since the last prompt: the least that any agent must count."""
 
     calls: int = 0
@@ -49,7 +53,7 @@ class Conversation:
     records: list[Record] = field(default_factory=list)
     by_ref: dict[int, Record] = field(default_factory=dict)
     attempts: dict[int, Attempt] = field(default_factory=dict)
-    used: Allowance = field(default_factory=Allowance)
+    used: Usage = field(default_factory=Usage)
     batch: Batch | None = None  # the last reply's, until the model is asked again
     run: int = 0
     under_way: bool = False
@@ -58,12 +62,12 @@ class Conversation:
     reviews: int = 0  # that wait for an answer
     # The most that any agent may count, over the whole conversation.
     requests: int = 0
-    charges: int = 0
-    mishaps: int = 0
+    calls: int = 0
+    problems: int = 0  # refusals, failures and interruptions, after which a run may end
 
-    def start_run(self, fact: RunStarted) -> None:
+    def start_run(self, fact: trace.RunStarted) -> None:
         if fact.by is Start.PROMPT:
-            self.used, self.batch = Allowance(), None
+            self.used, self.batch = Usage(), None
         elif fact.by is Start.RESTART:
             self._restart()
         elif self.batch is not None:
@@ -84,15 +88,15 @@ class Conversation:
             record.released = self.raised and (batch.failed or self.cancelled or not batch.held)
 
     def enter(self, situation: Rule) -> None:
-        """A SHOULD's situation has arisen. It colours the open batch, and the counts."""
-        self.mishaps += 1
+        """Note a cancel, a restart or the like, as the context of any failure that follows."""
+        self.problems += 1
         self.used.situations.append(situation)
         if self.batch is not None:
             self.batch.situations.append(situation)
 
     def add_batch(self, calls: tuple[Call, ...]) -> None:
-        self.used.replies += self.under_way  # a request may outlive its run, unheard
-        self.charges += len(calls)
+        self.used.replies += self.under_way  # the agent never sees a reply that comes after its run
+        self.calls += len(calls)
         self.batch = Batch() if calls else None
         if self.batch is not None:
             self.used.batches.append(self.batch)
@@ -121,20 +125,20 @@ class Conversation:
         elif standing is Standing.GUARD_CRASHED:
             batch.situations.append(rules.GUARD_CRASH_REFUSES)
             batch.failed = True
-        self.mishaps += standing not in (Standing.ALLOWED, Standing.REJECTED)
+        self.problems += standing not in (Standing.ALLOWED, Standing.REJECTED)
 
     def _relate(self, record: Record) -> None:
         """Note how a new call's id and `ref` stand to those of earlier calls."""
         for other in self.records:
             same_id = other.call.id == record.call.id
             if same_id and other.batch is record.batch:  # no rule says what that should do
-                record.spoiled = other.spoiled = True
+                record.skipped = other.skipped = True
                 self.enter(rules.DUPLICATE_ID_RUNS_ONCE)
             elif same_id and not record.reuses_id:
                 record.reuses_id = True
                 record.batch.situations.append(rules.REUSED_ID_STILL_RUNS)
             if record.ref and other.ref == record.ref and (same_id or not self._is_over(other)):
-                record.spoiled = other.spoiled = True
+                record.skipped = other.skipped = True
 
     def _is_over(self, record: Record) -> bool:
         """Whether an attempt with this call's `ref` can from now on only be a new call's."""
@@ -144,9 +148,9 @@ class Conversation:
             and all(a.run == self.run and not a.running for a in record.attempts)
         )
 
-    def start_attempt(self, record: Record, fact: AttemptStarted) -> None:
+    def start_attempt(self, record: Record, fact: trace.AttemptStarted) -> None:
         if record.attempts:
-            self.charges += 1
+            self.calls += 1
         elif any(batch is record.batch for batch in self.used.batches):
             self.used.calls += 1
         if record.released or record.restarted:
@@ -155,13 +159,13 @@ class Conversation:
         self.attempts[fact.attempt] = Attempt(record, self.run, fact.at_ms)
         record.attempts.append(self.attempts[fact.attempt])
 
-    def end_attempt(self, fact: AttemptEnded) -> None:
+    def end_attempt(self, fact: trace.AttemptEnded) -> None:
         attempt = self.attempts.get(fact.attempt)
         if attempt is None:
             return
         attempt.outcome, attempt.ended_ms = fact.outcome, fact.at_ms
         if fact.outcome not in SUCCESSES:
-            self.mishaps += 1
+            self.problems += 1
             attempt.record.batch.failed |= fact.outcome is not Outcome.CANCELLED
 
     def carried_over(self, record: Record) -> bool:
@@ -172,16 +176,16 @@ class Conversation:
         """The attempts of the current or last run that have not ended."""
         return [a for a in self.attempts.values() if a.running and a.run == self.run]
 
-    def _ceilings(self) -> tuple[int | None, int | None]:
+    def _effective_limits(self) -> tuple[int | None, int | None]:
         calls = self.limits.tool_calls if self.features & CALL_LIMIT else HORIZON
         requests = self.limits.model_requests if self.features & REQUEST_LIMIT else HORIZON
         return calls, requests
 
     def batch_fits(self) -> bool:
         """Whether no way of counting puts the open batch beyond a limit."""
-        calls, requests = self._ceilings()
-        return fits(self.charges, calls) and fits(self.requests + 1, requests)
+        calls, requests = self._effective_limits()
+        return fits(self.calls, calls) and fits(self.requests + 1, requests)
 
     def limit_reached(self) -> bool:
         """Whether some way of counting leaves a limit with no room."""
-        return not (self.batch_fits() and fits(self.charges + 1, self._ceilings()[0]))
+        return not (self.batch_fits() and fits(self.calls + 1, self._effective_limits()[0]))

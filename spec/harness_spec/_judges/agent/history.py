@@ -19,22 +19,24 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Flaw:
+class Mismatch:
     id: str
     ref: int
     message: str
 
 
-def read(shown: Sequence[Call | Result]) -> tuple[list[Entry], list[Flaw]]:
+def read(shown: Sequence[Call | Result]) -> tuple[list[Entry], list[Mismatch]]:
     """Each call with its results, and whatever is not one call with one result of its own."""
     entries: list[Entry] = []
     latest: dict[str, Entry] = {}
-    flaws = []
+    mismatches = []
     for item in shown:
         entry = latest.get(item.id)
         if isinstance(item, Result):
             if entry is None:
-                flaws.append(Flaw(item.id, 0, f"a result for {item.id!r}, but no such call"))
+                mismatches.append(
+                    Mismatch(item.id, 0, f"a result for {item.id!r}, but no such call")
+                )
             else:
                 entry.results.append(item.text)
         elif entry is not None and entry.call == item and not entry.results:
@@ -42,8 +44,8 @@ def read(shown: Sequence[Call | Result]) -> tuple[list[Entry], list[Flaw]]:
         else:
             latest[item.id] = Entry(item, ref_of(parse(item.arguments)))
             entries.append(latest[item.id])
-    flaws += [Flaw(e.call.id, e.ref, fault) for e in entries if (fault := _fault(e))]
-    return entries, flaws
+    mismatches += [Mismatch(e.call.id, e.ref, fault) for e in entries if (fault := _fault(e))]
+    return entries, mismatches
 
 
 def _fault(entry: Entry) -> str:

@@ -6,7 +6,7 @@ from harness_spec.agent import _rules as rules
 from harness_spec.agent._decisions import Rerun, Standing, rerun
 from harness_spec.agent._trace import Setup
 
-BARRED = {
+REFUSAL_RULES = {
     Standing.BAD: (rules.BAD_CALL_NEVER_RUNS, "it is a bad call"),
     Standing.DENIED: (rules.REFUSAL_NEVER_RUNS, "the guard denies it"),
     Standing.REJECTED: (rules.REFUSAL_NEVER_RUNS, "the reviewer has not approved it"),
@@ -21,13 +21,13 @@ RERUN_RULES = {
 
 
 def kept(record: Record, setup: Setup, end_ms: int) -> list[Rule]:
-    """The rules that a blameless call exercised: it could have run, or run again, and did not."""
+    """The rules that a correct call exercised: it could have run, or run again, and did not."""
     standing, batch = record.standing(setup), record.batch
     once = [rules.DUPLICATE_ID_RUNS_ONCE] if record.duplicated else []
     if standing is Standing.REJECTED and record.approved is None:
         return once
     if standing is not Standing.ALLOWED:
-        return [*once, rules.EDITED_CALL_RECHECKED if record.edited else BARRED[standing][0]]
+        return [*once, rules.EDITED_CALL_RECHECKED if record.edited else REFUSAL_RULES[standing][0]]
     if not record.attempts:
         return once
     if rules.RESTART_NEVER_RERUNS in batch.situations:
@@ -35,7 +35,7 @@ def kept(record: Record, setup: Setup, end_ms: int) -> list[Rule]:
     if batch.situations:
         return once
     verdict = rerun(record.ending(end_ms, setup.timeout_ms), record.idempotent, 1, None)
-    tempted = batch.failed or batch.held or batch.reviewed
-    if verdict is Rerun.LEGAL or (record.attempts[-1].outcome in SUCCESSES and not tempted):
+    had_occasion = batch.failed or batch.held or batch.reviewed
+    if verdict is Rerun.LEGAL or (record.attempts[-1].outcome in SUCCESSES and not had_occasion):
         return []
     return [RERUN_RULES[verdict]]
