@@ -1,6 +1,6 @@
-"""Keeps the session's books twice: what it has certainly used, and what it may have counted."""
+"""Judges spending. It counts twice: what was certainly used, and what the loop may have counted."""
 
-from harness_spec._judges.loop.monitor import Court
+from harness_spec._judges.loop.monitor import Monitor
 from harness_spec.loop import _rules as rules
 from harness_spec.loop._decisions import extended, forbidding
 from harness_spec.loop._values import Budget, Limit, Usage, Work
@@ -9,14 +9,14 @@ _UNLIMITED = Budget()
 _RESETS = (rules.ABORT_SKIPS_TOOL, rules.REJECTS_ILLEGAL_INPUT, rules.REPLAYS)
 
 
-class Books:
-    def __init__(self, court: Court, budget: Budget) -> None:
+class Spending:
+    def __init__(self, monitor: Monitor, budget: Budget) -> None:
         self.budget = budget
         self.turns = self.calls = self.requests = 0
         self.maybe_turns = self.maybe_calls = 0  # work that was stopped, and may have been counted
         self.resumed = False
-        self._court = court
-        self._lost = False  # the target's books have parted from these
+        self._monitor = monitor
+        self.overspent = False  # after which the loop's counts are anybody's guess
         self._now_ms = 0
         self._ran_ms = 0  # of which the session's clock certainly ran
         self._running = False
@@ -28,10 +28,12 @@ class Books:
             self._ran_ms += at_ms - self._now_ms
         self._now_ms, self._running = at_ms, running
 
-    def resume(self, extra: Budget | None) -> None:
+    def resume(self, extra: Budget | None, was_spent: bool) -> None:
         self.resumed, self._at_resume = True, self._least()
         if extra is not None:
             self.budget = extended(self.budget, extra)
+        if was_spent:
+            self._monitor.enter(rules.PAUSE_RESUMES if extra else rules.RESUME_NEEDS_EXTENSION)
 
     def _least(self) -> Usage:
         # A millisecond less, since work may start at the very moment of the deadline.
@@ -40,7 +42,7 @@ class Books:
     def spend(self, work: Work, what: str) -> None:
         # A planner that is asked after the deadline is neither a step nor a tool call.
         limited = self.budget.model_requests is not None if work is Work.PLAN else True
-        if limited and not self._lost and self.budget != _UNLIMITED:
+        if limited and not self.overspent and self.budget != _UNLIMITED:
             self._check_start(work, what)
         self.turns += work is Work.STEP
         self.calls += work is Work.CALL
@@ -51,7 +53,7 @@ class Books:
         if work is Work.PLAN and limit is Limit.TIME:
             return
         renewed = limit and self.resumed and not forbidding(work, self._since_resume(), self.budget)
-        self._lost = not self._court.check(
+        self.overspent = not self._monitor.check(
             rules.BUDGET_NEVER_OVERSPENT,
             limit is None,
             f"{what} started although the limit on {limit} was reached",
@@ -69,11 +71,7 @@ class Books:
             now.model_requests - then.model_requests,
         )
 
-    @property
-    def kept(self) -> bool:
-        return not self._lost
-
-    def allow(self, steps: int, calls: int) -> bool:
+    def allows(self, steps: int, calls: int) -> bool:
         """Whether this much more work fits, however strictly the target counts."""
         most = Usage(
             self.turns + self.maybe_turns + steps - 1,

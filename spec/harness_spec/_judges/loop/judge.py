@@ -1,4 +1,4 @@
-"""The loop's judge: a fold over facts, in memory that does not grow with finished steps.
+"""Hands each fact to the pieces that judge it, and judges how each input returns.
 
 It can be fed from a recorded log as well. Give it a set-up with no subscribers, which switches off
 all that concerns hooks; then a `Hooked` for `after_step` tells it that a step has run, and one for
@@ -8,45 +8,21 @@ at a time, with no return between two results.
 
 from collections.abc import Sequence
 
-from harness_spec._json import canonical
 from harness_spec._judges.blame import Judgement
-from harness_spec._judges.loop.budget import Books
-from harness_spec._judges.loop.events import TYPES, Events
-from harness_spec._judges.loop.hooks import HookOrder
-from harness_spec._judges.loop.monitor import Court
-from harness_spec._judges.loop.plan import Progress
-from harness_spec._judges.loop.states import States
-from harness_spec._rule import Rule
+from harness_spec._judges.loop import budget, calls, events, hooks, pauses, plan, states
+from harness_spec._judges.loop.cursor import Status
+from harness_spec._judges.loop.inert import Inert
+from harness_spec._judges.loop.monitor import SITUATIONS, Monitor
 from harness_spec.loop import _rules as rules
+from harness_spec.loop import _trace as trace
 from harness_spec.loop._decisions import accepts, pull_state
 from harness_spec.loop._table import State, Trigger
-from harness_spec.loop._trace import (
-    ABORT_REASON,
-    Act,
-    Fact,
-    Gave,
-    Hooked,
-    Logged,
-    Moved,
-    Planned,
-    Raised,
-    Rebuilding,
-    Rebuilt,
-    Returned,
-    Setup,
-    value_for,
-)
+from harness_spec.loop._trace import Act, Fact, Gave, Hooked, Planned, Raised, Returned, Setup
 from harness_spec.loop._values import Budget, Input, Reason, Topic
 
 LONG_PLAN = 5000
 LONGISH_PLAN = 100  # a fault that needs more steps than this to show is one of length
 
-_CAUSES = {
-    Input.RUN: Trigger.RUN,
-    Input.RESULT: Trigger.ANSWER,
-    Input.RESUME: Trigger.RESUME,
-    Input.CLOSE: Trigger.CLOSE,
-}
 _STATE_RULES = {
     Reason.TOOL_CALL: rules.TOOLS_PULL_IN_AWAITING,
     Reason.BUDGET_EXCEEDED: rules.BUDGET_PAUSES,
@@ -73,62 +49,56 @@ def _is_routine(fact: Fact) -> bool:
             return fact.act in (Act.NOTHING, Act.EDIT)
         case Returned():
             return fact.reason in (None, Reason.TOOL_CALL)
-        case _:
-            return isinstance(fact, Moved | Logged)
+    return isinstance(fact, trace.Moved | trace.Logged)
 
 
 class Judge:
-    def __init__(
-        self, setup: Setup, features: frozenset[str], judgement: Judgement | None = None
-    ) -> None:
-        self._court = court = Court(judgement or Judgement())
-        self.judgement = court.judgement
-        self._states = States(court, infer="every-state" not in features)
-        self._books = Books(court, setup.budget)
-        self._hooks = HookOrder(court, setup.subscribers)
-        self._progress = Progress(court, self._books, self._hooks, "replan" in features)
-        self._events = Events(court, self._progress)
+    def __init__(self, setup: Setup, features: frozenset[str], judgement: Judgement | None = None):
+        self.judgement = judgement or Judgement()
+        self._monitor = monitor = Monitor(self.judgement, SITUATIONS, at=-1)
+        self._states = states.States(monitor, infer="every-state" not in features)
+        self._spending = budget.Spending(monitor, setup.budget)
+        self._hooks = hooks.HookOrder(monitor, setup.subscribers)
+        self._events = events.Events(monitor)
+        shared, self._counts = (monitor, self._spending, self._hooks), self._events.expected
+        self._plan = plan.PlanOrder(*shared, self._counts)
+        self._calls = calls.Calls(*shared, self._counts, self._plan, "replan" in features)
+        self._pauses = pauses.Pauses(*shared, self._plan)
         self._values_shown = rules.RESULT_DELIVERED.applies_to(features)
-
         self._last: Returned | None = None  # where the session rests, by its own returns
-        self._input: Gave | None = None
-        self._inert: Rule | None = None  # the rule by which nothing may happen just now
-        self._ran = self._long = False
-        self._crashes = 0  # that have not had their pause
-        self._refused = self._handed_back = self._review_asked = False
-        self._untold_aborts = self._told_results = 0
+        self._input = Gave(0, Input.RUN)  # the last one
+        self._inert: Inert | None = None
+        self._ran = self._long = self._refused = False
         # Nothing has happened that a loop could call an error. Even a limit drawing near might be.
         self._calm = setup.budget == Budget()
 
     def see(self, fact: Fact) -> None:
-        self._court.fact += 1
-        if self._court.halted:
+        self._monitor.at += 1
+        if self._monitor.halted:
             return
         self._calm = self._calm and self._inert is None and _is_routine(fact)
         match fact:
-            case Hooked():
-                self._hooked(fact)
-            case Moved() if self._inert is not None:
-                self._check_unmoved(self._inert, fact.state)
-            case Moved():
-                self._states.see(fact.state)
             case Gave():
                 self._gave(fact)
-            case Returned() if self._inert is None:
+            case trace.Logged():
+                self._logged(fact)
+            case trace.Rebuilding():
+                self._inert = Inert(self._monitor, self._states, rules.REPLAYS)
+                self._spending.tick(fact.at_ms, running=False, idle=True)
+            case trace.Rebuilt():
+                self._states.rebuilt(fact)
+            case _ if self._inert is not None:
+                self._while_inert(self._inert, fact)
+            case Hooked():
+                self._hooked(fact)
+            case trace.Moved():
+                self._states.see(fact.state)
+            case Returned():
                 self._returned(fact)
-            case Returned() | Raised() if self._inert is not None:
-                self._turned_away(self._inert, fact)
             case Raised():
                 self._raised(fact)
-            case Logged():
-                self._logged(fact)
             case Planned():
                 self._planned(fact)
-            case Rebuilding():
-                self._inert = rules.REPLAYS
-                self._books.tick(fact.at_ms, running=False, idle=True)
-            case Rebuilt():
-                self._rebuilt(fact)
 
     def _resting(self) -> tuple[State, bool]:
         """The state that the last return implies, and whether that is a pause."""
@@ -138,163 +108,119 @@ class Judge:
         return state, state is State.IDLE
 
     def _gave(self, fact: Gave) -> None:
-        self._input = fact
-        state, paused = self._resting()
-        names = [result.call for result in fact.results]
-        if not accepts(state, paused, fact.input):
+        self._input, rule = fact, None
+        if not accepts(*self._resting(), fact.input):
             named = fact.input in (Input.RUN, Input.RESULT)
-            self._inert = rules.REJECTS_ILLEGAL_INPUT if named else rules.LEGAL_TRANSITIONS
+            rule = rules.REJECTS_ILLEGAL_INPUT if named else rules.LEGAL_TRANSITIONS
+        elif not {r.call for r in fact.results} <= set(self._plan.cursor.current(Status.REQUESTED)):
+            rule = rules.RESULT_MATCHES_STEP
+        self._inert = Inert(self._monitor, self._states, rule) if rule else None
+        if self._inert:
             return
-        if not set(names) <= set(self._progress.awaited()):
-            self._inert = rules.RESULT_MATCHES_STEP
-            return
-        self._inert = None
         self._ran |= fact.input is Input.RUN
-        self._states.cause = _CAUSES[fact.input]
-        self._books.tick(fact.at_ms, running=True)
+        self._states.cause = Trigger.ANSWER if fact.input is Input.RESULT else Trigger(fact.input)
+        self._spending.tick(fact.at_ms, running=True)
         for result in fact.results:
-            self._progress.answer(result)
+            self._calls.answer(result)
             self._refused |= result.error == "refused"
-            self._handed_back |= result.error == Reason.BUDGET_EXCEEDED
+            self._pauses.handed_back |= result.error == Reason.BUDGET_EXCEEDED
         if fact.input is Input.RESUME and self._last is not None:
-            self._resumed(fact, self._last)
+            self._spending.resume(fact.extra, self._last.reason is Reason.BUDGET_EXCEEDED)
+            if fact.allow is not None:
+                self._calls.decide([call.name for call in self._last.calls], fact.allow)
 
-    def _resumed(self, fact: Gave, pause: Returned) -> None:
-        self._books.resume(fact.extra)
-        if pause.reason is Reason.BUDGET_EXCEEDED:
-            self._court.enter(rules.PAUSE_RESUMES if fact.extra else rules.RESUME_NEEDS_EXTENSION)
-        if fact.allow is not None:
-            in_review, named = self._progress.in_review(), {call.name for call in pause.calls}
-            self._progress.decide([n for n in in_review if n in named] or in_review, fact.allow)
-
-    def _stirred(self, rule: Rule, what: str) -> None:
-        occasion = {
-            rules.REPLAYS.id: "rebuilding the session",
-            rules.RESULT_MATCHES_STEP.id: "a repeated result",
-        }.get(rule.id, "input that the session could not take")
-        self._court.demand(rule, False, f"{occasion} {what}")
-
-    def _check_unmoved(self, rule: Rule, state: State) -> None:
-        was = self._states.state
-        if state is not was:
-            if was is State.DONE and rule is not rules.LEGAL_TRANSITIONS:
-                self._states.see(state)  # DONE is final, whatever the input
-            self._stirred(rule, f"moved it from {was} to {state}")
-
-    def _turned_away(self, rule: Rule, fact: Returned | Raised) -> None:
-        self._check_unmoved(rule, fact.state)
-        if isinstance(fact, Returned) and not self._may_ignore(rule, fact):
-            self._stirred(rule, "was accepted")
-        else:
-            self._court.check(rule, True, "")
-            self._court.enter(rule)
-
-    def _may_ignore(self, rule: Rule, fact: Returned) -> bool:
-        if rule is rules.RESULT_MATCHES_STEP:
-            return sorted(call.name for call in fact.calls) == sorted(self._progress.awaited())
-        return rule is rules.LEGAL_TRANSITIONS and fact.reason is None
-
-    def _rebuilt(self, fact: Rebuilt) -> None:
-        was = self._states.state
-        message = f"a session in {was} was rebuilt in {fact.state}"
-        if fact.state is None:
-            message = f"rebuilding the session raised {fact.message}"
-        self._court.demand(rules.REPLAYS, fact.state is was, message)
-        self._court.enter(rules.REPLAYS)
+    def _while_inert(self, inert: Inert, fact: Fact) -> None:
+        match fact:
+            case trace.Moved():
+                inert.check_unmoved(fact.state)
+            case Returned() | Raised():
+                inert.replied(fact, self._plan.cursor.current(Status.REQUESTED))
+            case Planned():
+                inert.violated("called the planner")
+            case Hooked(topic=Topic.ON_COMPLETE) if inert.rule is rules.LEGAL_TRANSITIONS:
+                self._monitor.check(rules.HOOK_ORDER, False, "on_complete fired a second time")
+            case Hooked() if fact.topic is not Topic.ON_ERROR or inert.rule is rules.REPLAYS:
+                inert.violated(f"fired {fact.topic}")
+            case Hooked(act=Act.CRASH):
+                self._crashed()
 
     def _planned(self, fact: Planned) -> None:
-        if self._inert is not None:
-            self._stirred(self._inert, "called the planner")
-            return
         self._states.see(fact.state)
-        self._books.tick(fact.at_ms, running=True)
-        extended = self._input is not None and self._input.extra is not None
-        self._progress.plan(fact.steps, extended)
+        self._spending.tick(fact.at_ms, running=True)
+        self._plan.planned(fact.steps, self._input.extra is not None)
         if fact.steps is None:
             self._crashed()
         elif len(fact.steps) > LONGISH_PLAN:
-            self._court.enter(rules.LONG_PLANS)
+            self._monitor.enter(rules.LONG_PLANS)
             self._long |= len(fact.steps) >= LONG_PLAN
 
     def _crashed(self) -> None:
-        self._court.enter(rules.CRASH_CONTAINED)
+        self._monitor.enter(rules.CRASH_CONTAINED)
         self._hooks.give_up()
-        self._crashes += 1
-        self._books.maybe_turns += 1
-        self._progress.may_replan = True
+        self._pauses.crashes += 1
+        self._spending.maybe_turns += 1
+        self._plan.may_replan = True
 
     def _hooked(self, fact: Hooked) -> None:
-        if self._inert is not None:
-            if fact.topic is Topic.ON_COMPLETE and self._inert is rules.LEGAL_TRANSITIONS:
-                self._court.check(rules.HOOK_ORDER, False, "on_complete fired a second time")
-            elif fact.topic is not Topic.ON_ERROR or self._inert is rules.REPLAYS:
-                self._stirred(self._inert, f"fired {fact.topic}")
-            elif fact.act is Act.CRASH:
-                self._crashed()
-            return
         self._states.see(fact.state)
         if fact.subscriber == 0 or fact.act is Act.REVIEW:
-            if fact.act is not Act.NOTHING:
-                self._acted(fact)
-            self._progress.hook(fact)
-            self._told_results += fact.topic is Topic.AFTER_TOOL_CALL
-            if fact.topic is Topic.AFTER_STEP and self._hooks.watching:
-                self._states.end_step(fact.name)
-            if fact.topic is Topic.ON_ERROR and ABORT_REASON in fact.message:
-                self._untold_aborts = max(self._untold_aborts - 1, 0)
+            if fact.act not in (Act.NOTHING, Act.EDIT):
+                self._interfered(fact)
+            match fact.topic:
+                case Topic.BEFORE_STEP:
+                    self._plan.before_step(fact)
+                case Topic.AFTER_STEP:
+                    self._plan.after_step(fact.name)
+                    if self._hooks.watching:
+                        self._states.end_step(fact.name)
+                case Topic.BEFORE_TOOL_CALL if call := self._plan.cursor.calls.get(fact.name):
+                    self._calls.hooked(call, fact)
+                case Topic.AFTER_TOOL_CALL:
+                    self._counts.told += 1
+                case Topic.ON_ERROR if trace.ABORT_REASON in fact.message:
+                    self._calls.untold_aborts = max(self._calls.untold_aborts - 1, 0)
         if self._values_shown and fact.topic is Topic.AFTER_TOOL_CALL:
-            self._check_value(fact)
+            self._calls.check_value(fact)
         self._hooks.see(fact)
 
-    def _check_value(self, fact: Hooked) -> None:
-        if self._progress.has_succeeded(fact.name):
-            # The caller may have scribbled on a value that it shares with the loop.
-            paid = fact.value.get("paid") if isinstance(fact.value, dict) else None
-            holds = isinstance(paid, list) and {"paid": paid[:1]} == value_for(fact.name)
-            message = f"after_tool_call is told {canonical(fact.value):.60} for {fact.name}"
-            self._court.check(rules.RESULT_DELIVERED, holds, f"{message}, not its result")
-
-    def _acted(self, fact: Hooked) -> None:
-        if fact.act is Act.EDIT:
-            return
+    def _interfered(self, fact: Hooked) -> None:
         if fact.topic is Topic.BEFORE_TOOL_CALL and fact.state is State.AWAITING_TOOL:
             self._states.cause = Trigger.ANSWER  # the hook fired just after its transition
         if fact.act is Act.CRASH:
             self._crashed()
         elif fact.act is Act.REVIEW:
-            self._review_asked = True
-            self._court.enter(rules.REVIEW_PAUSES)
+            self._pauses.review_asked = True
+            self._monitor.enter(rules.REVIEW_PAUSES)
         else:
-            self._court.enter(rules.ABORT_SKIPS_TOOL)
-            self._untold_aborts += self._hooks.watching
-
-    def _closing(self) -> bool:
-        return self._input is not None and self._input.input is Input.CLOSE
+            self._monitor.enter(rules.ABORT_SKIPS_TOOL)
+            self._calls.untold_aborts += self._hooks.watching
 
     def _raised(self, fact: Raised) -> None:
-        court, message = self._court, f"the loop raised {fact.message}"
-        if not self._closing():
-            self._books.tick(fact.at_ms, running=False)
-            court.demand(rules.PULL_POINTS_RETURN, False, message, general=True)
+        monitor, message = self._monitor, f"the loop raised {fact.message}"
+        if self._input.input is not Input.CLOSE:
+            self._spending.tick(fact.at_ms, running=False)
+            monitor.demand(rules.PULL_POINTS_RETURN, False, message, general=True)
         elif self._resting()[1]:
-            court.demand(rules.PAUSE_CLOSES, False, message)
+            monitor.demand(rules.PAUSE_CLOSES, False, message)
         else:  # only a paused session has to be closable
             same = fact.state is self._states.state
-            court.demand(rules.LEGAL_TRANSITIONS, same, f"a refused close led to {fact.state}")
+            monitor.demand(rules.LEGAL_TRANSITIONS, same, f"a refused close led to {fact.state}")
 
     def _returned(self, fact: Returned) -> None:
-        court = self._court
-        self._books.tick(fact.at_ms, running=fact.reason is Reason.TOOL_CALL, idle=True)
-        court.check(rules.PULL_POINTS_RETURN, True, "")
-        if self._closing():
-            self._closed(fact)
+        self._spending.tick(fact.at_ms, running=fact.reason is Reason.TOOL_CALL, idle=True)
+        self._monitor.check(rules.PULL_POINTS_RETURN, True)
+        if self._input.input is Input.CLOSE:
+            done = fact.state is State.DONE and fact.reason is None
+            rule = rules.PAUSE_CLOSES if self._resting()[1] else rules.LEGAL_TRANSITIONS
+            self._monitor.demand(rule, done, f"close left the session in {fact.state}")
+            self._calls.untold_aborts = 0
         elif fact.reason is None:
             self._finished(fact)
         else:
             self._pulled(fact.reason, fact)
         self._states.see(fact.state)
-        if court.in_force(rules.ABORT_SKIPS_TOOL) and self._hooks.watching:
-            self._check_aborts_told(fact)
+        if self._monitor.in_force(rules.ABORT_SKIPS_TOOL) and self._hooks.watching:
+            self._calls.check_aborts_told(fact)
         self._hooks.once(Topic.ON_COMPLETE, required=False, allowed=fact.reason is None)
         if self._calm:
             self._hooks.once(Topic.ON_ERROR, required=False, allowed=False)
@@ -302,104 +228,47 @@ class Judge:
         self._last = fact
         self._states.rest(paused=self._resting()[1])
 
-    def _check_aborts_told(self, fact: Returned) -> None:
-        # A batch may report its aborts with its results, so only a later return is too late.
-        if self._untold_aborts and fact.reason is not None and self._progress.in_batch():
-            return
-        message = "on_error was not told the reason for the abort"
-        self._court.check(rules.ABORT_SKIPS_TOOL, not self._untold_aborts, message)
-        self._untold_aborts = 0
-
-    def _closed(self, fact: Returned) -> None:
-        done = fact.state is State.DONE and fact.reason is None
-        rule = rules.PAUSE_CLOSES if self._resting()[1] else rules.LEGAL_TRANSITIONS
-        self._court.demand(rule, done, f"close left the session in {fact.state}")
-        self._untold_aborts = 0
-
     def _finished(self, fact: Returned) -> None:
-        court, progress = self._court, self._progress
-        undone = progress.undone()
-        if undone and not progress.failed:
-            message = f"the session ended with {undone} still to do"
-            unless = progress.doubts()
-            if self._books.allow(*progress.next_work()):
-                court.demand(rules.FOLLOWS_PLAN, False, message, unless=unless, general=True)
-            else:
-                message += ", where a spent budget calls for a pause"
-                unless += (rules.FOLLOWS_PLAN,)
-                court.demand(rules.BUDGET_PAUSES, False, message, unless=unless)
+        monitor, undone = self._monitor, self._plan.cursor.undone()
+        if undone and not self._plan.cursor.failed:
+            self._pauses.ended_early(undone)
         message = f"the final result was returned in {fact.state}"
-        court.demand(rules.FOLLOWS_PLAN, fact.state is State.DONE, message, general=True)
-        progress.miss_replan("the session ended")
-        progress.finish()
+        monitor.follows_plan(fact.state is State.DONE, message)
+        self._plan.finish()
         self._hooks.once(Topic.ON_COMPLETE, required=True)
-        court.survived()
-        if self._books.exactly_spent():
-            court.check(rules.EXACT_BUDGET_COMPLETES, True, "")
+        # A proper end is the evidence that the session came through these situations.
+        survived = (rules.PAUSE_RESUMES, rules.REPLAYS, rules.CRASH_CONTAINED)
+        for rule in filter(monitor.in_force, survived):
+            monitor.check(rule, True)
+        if self._spending.exactly_spent():
+            monitor.check(rules.EXACT_BUDGET_COMPLETES, True)
         if self._long and not undone:
-            court.check(rules.LONG_PLANS, True, "")
+            monitor.check(rules.LONG_PLANS, True)
 
     def _pulled(self, reason: Reason, fact: Returned) -> None:
         if reason is Reason.TOOL_CALL:
             for call in fact.calls:
-                self._progress.request(call)
+                self._calls.request(call)
         else:
             if reason is Reason.REVIEW:
-                self._progress.review_again([call.name for call in fact.calls])
-            self._paused(reason)
+                self._calls.held_for_review([call.name for call in fact.calls])
+            again = self._resting()[1]
+            self._hooks.once(Topic.ON_PAUSE, required=not again)
+            if reason is Reason.BUDGET_EXCEEDED:
+                self._pauses.for_budget(again, extended=self._input.extra is not None)
+            else:
+                self._pauses.for_caller(reason, self._refused or self._counts.stopped > 0)
         message = f"a {reason} pull request was returned in {fact.state}"
-        self._court.demand(_STATE_RULES[reason], fact.state is pull_state(reason), message)
+        self._monitor.demand(_STATE_RULES[reason], fact.state is pull_state(reason), message)
         if reason is not Reason.BUDGET_EXCEEDED:
             self._hooks.once(Topic.ON_BUDGET_EXCEEDED, required=False, allowed=False)
 
-    def _paused(self, reason: Reason) -> None:
-        again = self._resting()[1]
-        self._hooks.once(Topic.ON_PAUSE, required=not again)
-        if reason is Reason.BUDGET_EXCEEDED:
-            self._budget_paused(again)
-            return
-        if reason is Reason.REVIEW:
-            caused = self._review_asked or bool(self._progress.in_review())
-            self._review_asked = False
-        elif reason is Reason.REFUSALS:
-            caused = self._refused or self._progress.stopped > 0
-        else:
-            caused, self._crashes = self._crashes > 0, self._crashes - 1
-        message = f"the loop paused for {reason}, with no cause"
-        if self._court.demand(rules.LEGAL_TRANSITIONS, caused, message, general=True) and (
-            reason is Reason.REVIEW
-        ):
-            self._court.check(rules.REVIEW_PAUSES, True, "")
-
-    def _budget_paused(self, again: bool) -> None:
-        court, books, progress = self._court, self._books, self._progress
-        handed_back, self._handed_back = self._handed_back, False
-        if not books.kept:
-            return
-        reached = handed_back or not books.allow(*progress.next_work())
-        unless = progress.doubts() + (rules.RESUME_NEEDS_EXTENSION,) * books.resumed
-        message = "the loop paused before any limit was reached"
-        if not court.demand(rules.BUDGET_PAUSES, reached, message, unless=unless, general=True):
-            return
-        if self._hooks.watching:
-            fired = self._hooks.fired[Topic.ON_BUDGET_EXCEEDED]
-            message = f"on_budget_exceeded fired {fired} times"
-            court.check(rules.BUDGET_PAUSES, fired == 1 or (again and fired == 0), message)
-        if not handed_back and progress.fits():
-            message = "the loop paused although the rest of the plan fits its budget"
-            unless = (rules.BUDGET_PAUSES, *progress.doubts())
-            court.check(rules.EXACT_BUDGET_COMPLETES, False, message, unless=unless)
-        elif again and self._input is not None and self._input.extra is None:
-            court.check(rules.RESUME_NEEDS_EXTENSION, True, "")
-
-    def _logged(self, fact: Logged) -> None:
-        if self._inert is rules.REJECTS_ILLEGAL_INPUT and not self._events.rewritten(fact):
+    def _logged(self, fact: trace.Logged) -> None:
+        inert, rewritten = self._inert, self._events.rewritten(fact)
+        if inert and inert.rule is rules.REJECTS_ILLEGAL_INPUT and not rewritten:
             for event in fact.events:
-                if event.type in TYPES:
-                    self._stirred(self._inert, f"logged {event.type}")
-        self._events.see(fact, ran=self._ran)
-        if self._court.in_force(rules.PAUSE_RESUMES) and self._hooks.watching:
-            kept = max(self._told_results, self._events.results) >= self._progress.settled_values
-            if not kept:
-                message = "neither after_tool_call nor the log tells of a result that was given"
-                self._court.demand(rules.PAUSE_RESUMES, False, message)
+                if event.type in events.TYPES:
+                    inert.violated(f"logged {event.type}")
+        self._events.see(fact, len(self._plan.cursor.current(Status.REQUESTED)), ran=self._ran)
+        if self._monitor.in_force(rules.PAUSE_RESUMES) and self._hooks.watching:
+            self._events.check_results_kept()

@@ -9,18 +9,8 @@ from harness_spec._json import canonical
 from harness_spec._judges.blame import Judgement
 from harness_spec._judges.loop.judge import LONGISH_PLAN
 from harness_spec.loop import _rules as rules
-from harness_spec.loop._trace import (
-    Act,
-    Fact,
-    Gave,
-    Hooked,
-    Logged,
-    Planned,
-    Raised,
-    Rebuilding,
-    Rebuilt,
-    Returned,
-)
+from harness_spec.loop import _trace as trace
+from harness_spec.loop._trace import Act, Fact, Hooked, Logged, Planned, Raised, Returned
 
 
 def judge_rerun(judgement: Judgement, first: Sequence[Fact], second: Sequence[Fact]) -> None:
@@ -51,8 +41,8 @@ def _from_difference(one: Logged, other: Logged) -> Logged:
 
 def _timeless(fact: Fact | None) -> str:
     """A fact without its time, and without wording that is no part of any state or event."""
-    if isinstance(fact, Gave | Planned | Returned | Raised | Rebuilding):
+    if isinstance(fact, trace.Gave | Planned | Returned | Raised | trace.Rebuilding):
         fact = replace(fact, at_ms=0)
-    if isinstance(fact, Hooked | Raised | Rebuilt):
+    if isinstance(fact, Hooked | Raised | trace.Rebuilt):
         fact = replace(fact, message="")
     return canonical(encode(fact))

@@ -2,9 +2,10 @@
 
 from functools import cache
 
-from harness_spec._judges.loop.monitor import Court
+from harness_spec._judges.loop.monitor import Monitor
 from harness_spec.loop import _rules as rules
 from harness_spec.loop._table import WORKING, State, Trigger, next_state
+from harness_spec.loop._trace import Rebuilt
 
 # These need a cause that the suite can see. The loop fires the other triggers by itself.
 _CAUSED = frozenset({Trigger.RUN, Trigger.RESUME, Trigger.ANSWER, Trigger.CLOSE})
@@ -30,12 +31,11 @@ def may_follow(
 
 
 class States:
-    def __init__(self, court: Court, infer: bool) -> None:
+    def __init__(self, monitor: Monitor, infer: bool) -> None:
         self.state = State.IDLE
         self.cause: Trigger | None = None  # good for one move
         self._paused_in: State | None = None
-        self._court = court
-        self._infer = infer
+        self._monitor, self._infer = monitor, infer
         self._executions = self._steps = 0
 
     def see(self, state: State) -> None:
@@ -45,7 +45,7 @@ class States:
         legal = state in may_follow(before, self._paused_in, self.cause, self._infer)
         how = f" (it had paused in {self._paused_in})" if self._paused_in and self.cause else ""
         message = f"nothing here leads from {before} to {state}{'' if self._infer else how}"
-        self._court.check(rules.LEGAL_TRANSITIONS, legal, message)
+        self._monitor.check(rules.LEGAL_TRANSITIONS, legal, message)
         if self.cause is not Trigger.CLOSE:
             self.cause = None
         self.state, self._paused_in = state, None
@@ -56,10 +56,17 @@ class States:
     def end_step(self, name: str) -> None:
         self._steps += 1
         # After a hook's crash, a step may be wound up without having run.
-        excused = self._infer or self._court.in_force(rules.CRASH_CONTAINED)
+        excused = self._infer or self._monitor.in_force(rules.CRASH_CONTAINED)
         if self._steps > self._executions and not excused:
             message = f"{name} ran with no move to EXECUTING"
-            self._court.check(rules.LEGAL_TRANSITIONS, False, message, unless=(rules.HOOK_ORDER,))
+            self._monitor.check(rules.LEGAL_TRANSITIONS, False, message, unless=(rules.HOOK_ORDER,))
+
+    def rebuilt(self, fact: Rebuilt) -> None:
+        message = f"a session in {self.state} was rebuilt in {fact.state}"
+        if fact.state is None:
+            message = f"rebuilding the session raised {fact.message}"
+        self._monitor.demand(rules.REPLAYS, fact.state is self.state, message)
+        self._monitor.enter(rules.REPLAYS)
 
     def rest(self, paused: bool) -> None:
         """Control is back with the caller."""
