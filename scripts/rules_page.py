@@ -1,12 +1,20 @@
-"""Writes docs/rules.md from the catalogue."""
+"""Writes docs/rules.md from the catalogue, the judges' source and the claims."""
 
-from collections.abc import Iterator
+import ast
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from harness_spec import FEATURES, PARTS, RULES, VERSION, Rule
 from harness_spec._catalogue import TERMS
+from harnesscheck._prove.claims import STATED
 
-PAGE = Path(__file__).parent.parent / "docs" / "rules.md"
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "rules.md"
+_SPEC = ROOT / "spec" / "harness_spec"
 
 _LINKS = ", ".join(f"[{part}](#{part})" for part in PARTS)
 _OPENING = f"""\
@@ -44,10 +52,59 @@ def _part(part: str) -> Iterator[str]:
 
 def _rule(rule: Rule) -> str:
     needs = ", with " + " or ".join(f"`{name}`" for name in rule.needs) if rule.needs else ""
-    details = {"Why": rule.why, "Usual fix": rule.fix, "Note": rule.note}
+    details = {
+        "Why": rule.why,
+        "Usual fix": rule.fix,
+        "Note": rule.note,
+        "Judged in": _links(judged_in(rule.part)[rule.id]),
+        "Proved by": _links(_proved_in(rule)),
+    }
     bullets = "".join(f"- {label}: {text}\n" for label, text in details.items() if text)
     standing = f"**{rule.level}**{needs}, since {rule.since}."
     return f"### {rule.id}\n\n{standing} {rule.sentence}\n\n{bullets}"
+
+
+@cache
+def judged_in(part: str) -> Mapping[str, Mapping[Path, Sequence[str]]]:
+    """For each rule's id, the files that name it as `rules.NAME`, and the definitions that do."""
+    constants = vars(import_module(f"harness_spec.{part}._rules"))
+    found: dict[str, dict[Path, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for path in sorted([*(_SPEC / part).glob("*.py"), *(_SPEC / "_judges" / part).glob("*.py")]):
+        for name, definition in _definitions(ast.parse(path.read_text(encoding="utf-8")).body):
+            for node in ast.walk(definition):
+                match node:
+                    case ast.Attribute(ast.Name("rules"), constant):
+                        if isinstance(rule := constants.get(constant), Rule):
+                            found[rule.id][path].append(name)
+    return found
+
+
+def _definitions(body: Sequence[ast.stmt], owner: str = "") -> Iterator[tuple[str, ast.stmt]]:
+    for node in body:
+        match node:
+            case ast.ClassDef():
+                yield from _definitions(node.body, node.name)
+            case ast.FunctionDef(name):
+                yield f"{owner}.{name}" if owner else name, node
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                yield owner or name, node
+
+
+def _proved_in(rule: Rule) -> Mapping[Path, Sequence[str]]:
+    found: dict[Path, list[str]] = defaultdict(list)
+    for claim in STATED:
+        if rule.id in claim.rules:
+            found[Path(inspect.getfile(claim.holds)).resolve()].append(claim.name)
+    return found
+
+
+def _links(places: Mapping[Path, Sequence[str]]) -> str:
+    """No line numbers: they would make the page stale after every edit."""
+    return "; ".join(
+        f"[{path.name}](../{path.relative_to(ROOT).as_posix()}) "
+        + ", ".join(f"`{name}`" for name in dict.fromkeys(names))
+        for path, names in places.items()
+    )
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """Judges what each caller was told against what really ran."""
 
 from harness_spec._json import canonical
-from harness_spec._judges.dispatch.attempts import finality, retryable
-from harness_spec._judges.dispatch.history import NEVER, Attempt, Call, Execution
-from harness_spec._judges.dispatch.monitor import Hearing
+from harness_spec._judges.dispatch.attempts import retryable, rule_against_retry
+from harness_spec._judges.dispatch.history import NEVER, Attempt, Call, Execution, History
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch._trace import Answered, Manner
 from harness_spec.dispatch._values import CODES, Kind
@@ -22,70 +21,71 @@ def told(answer: Answered) -> str:
     return f"call #{answer.call} gets `{answer.kind}`{foreign}"
 
 
-def judge_answered(hearing: Hearing, call: Call, all_released: bool) -> None:
-    history, answer = hearing.history, call.answer
+def judge_answered(history: History, call: Call, all_released: bool) -> None:
+    answer = call.answer
     if call.cancelled or (call.end is NEVER and not all_released):
         return
     when = min(call.end, history.last)
     fate = f"raises {call.error}" if call.error else "waits for ever, with no handler running"
     message = f"call #{call.request.call} {fate}"
-    situations = hearing.situations(when)
-    if rules.CANCEL_ISOLATED in situations:
-        hearing.judgement.check(
+    if history.checker.in_force(rules.CANCEL_ISOLATED, when.fact):
+        history.check(
             rules.CANCEL_ISOLATED,
             answer is not None,
-            when.fact,
             f"{message}; another caller had cancelled",
-            within=situations,
+            when.fact,
             unless=(rules.ALWAYS_ANSWERS,),
+            symptom_of=[situation.rule for situation in history.checker.situations],
         )
     else:
-        hearing.check(rules.ALWAYS_ANSWERS, answer is not None, when, message)
+        history.check(rules.ALWAYS_ANSWERS, answer is not None, message, when.fact)
     if answer is not None and answer.kind in _CODES:
         code = _CODES[answer.kind]
         message = f"`{answer.kind}` comes with the code {answer.code}, not {code}"
-        hearing.check(rules.ERROR_CODES, answer.code == code, when, message)
+        history.check(rules.ERROR_CODES, answer.code == code, message, when.fact)
 
 
-def judge_refusal(hearing: Hearing, execution: Execution, owed: Kind) -> None:
+def judge_refusal(history: History, execution: Execution, owed: Kind) -> None:
     """A call to an unknown tool, or with invalid arguments."""
     call, (rule, reason) = execution.first, _REFUSALS[owed]
     if execution.attempts:
-        hearing.check(rule, False, execution.attempts[0].start, f"it runs, although {reason}")
+        history.fail(rule, f"it runs, although {reason}", execution.attempts[0].start.fact)
     elif (answer := call.answer) is not None:
-        also_fits = (call.contested and answer.kind is not None) or _over_budget(hearing, call)
+        also_fits = (call.contested and answer.kind is not None) or _over_budget(history, call)
         message = f"{told(answer)}, although {reason}"
-        if hearing.check(rule, answer.kind == owed or also_fits, call.end, message):
-            _counts_truly(hearing, execution, call, answer, made=0)
+        if history.check(rule, answer.kind == owed or also_fits, message, call.end.fact):
+            _counts_truly(history, execution, call, answer, made=0)
 
 
-def judge_envelopes(hearing: Hearing, execution: Execution) -> None:
+def judge_envelopes(history: History, execution: Execution) -> None:
     """For an execution whose attempts were all legal."""
     shared: list[tuple[Call, Answered]] = []
     for call in execution.calls:
         answer = call.answer
-        if answer is None or not hearing.history.is_calm(execution, call.end):
+        if answer is None or not history.undisturbed(execution, call.end):
             continue
         made = [attempt for attempt in execution.attempts if attempt.start < call.end]
-        if _over_budget(hearing, call, charged=bool(made)):
-            hearing.check(rules.BUDGET_YIELDS, True, call.end, "")
+        if _over_budget(history, call, charged=bool(made)):
+            history.check(rules.BUDGET_YIELDS, True, "", call.end.fact)
         elif not made:
-            _judge_unattempted(hearing, execution, call, answer)
-        elif _judge_attempted(hearing, execution, call, answer, made):
+            _judge_unattempted(history, execution, call, answer)
+        elif _judge_attempted(history, execution, call, answer, made):
             shared.append((call, answer))
     if len(shared) > 1:
         outcomes = {(answer.kind, canonical(answer.result)) for _, answer in shared}
         when = max(call.end for call, _ in shared)
-        hearing.check(rules.KEY_COLLAPSES, len(outcomes) == 1, when, "one key, different outcomes")
+        history.check(
+            rules.KEY_COLLAPSES, len(outcomes) == 1, "one key, different outcomes", when.fact
+        )
 
 
-def _over_budget(hearing: Hearing, call: Call, charged: bool = False) -> bool:
+def _over_budget(history: History, call: Call, charged: bool = False) -> bool:
     exceeded = call.answer is not None and call.answer.kind == Kind.BUDGET_EXCEEDED
-    return exceeded and hearing.budget_may_be_spent(call.end, charged)
+    return exceeded and history.budget_may_be_spent(call.end, charged)
 
 
 def _judge_unattempted(
-    hearing: Hearing, execution: Execution, call: Call, answer: Answered
+    history: History, execution: Execution, call: Call, answer: Answered
 ) -> None:
     if answer.kind == Kind.BUDGET_EXCEEDED:
         rule, reason = rules.BUDGET_YIELDS, "some of the budget is left"
@@ -95,31 +95,31 @@ def _judge_unattempted(
         rule, reason = _REFUSALS[answer.kind][0], "its tool exists and its arguments are valid"
     elif answer.kind == Kind.TIMEOUT and answer.at > call.start.at:
         rule, reason = rules.TIMEOUT_ENFORCED, "it was only queued"
-    elif hearing.history.families[call.family][0] is not execution and (
+    elif history.families[call.family][0] is not execution and (
         answer.kind is None or answer.kind in _CODES
     ):
         rule, reason = rules.KEY_IS_CALLERS, "it never ran, and shares no key with its twin"
     else:
         rule, reason = rules.ENVELOPE_TRUTHFUL, "its handler never ran"
-    hearing.check(rule, False, call.end, f"{told(answer)}, although {reason}", execution)
+    history.fail(rule, f"{told(answer)}, although {reason}", call.end.fact, execution.shared)
 
 
 def _judge_attempted(
-    hearing: Hearing, execution: Execution, call: Call, answer: Answered, made: list[Attempt]
+    history: History, execution: Execution, call: Call, answer: Answered, made: list[Attempt]
 ) -> bool:
     last = made[-1]
     if call is execution.first:
-        hearing.check(rules.SCHEMA_BEFORE_HANDLER, True, call.end, "")
+        history.check(rules.SCHEMA_BEFORE_HANDLER, True, "", call.end.fact)
     return (
-        _names_the_outcome(hearing, execution, call, answer, last)
-        and _stops_rightly(hearing, execution, call, answer, made)
-        and _counts_truly(hearing, execution, call, answer, len(made))
-        and _is_on_time(hearing, execution, call, last)
+        _names_the_outcome(history, execution, call, answer, last)
+        and _stops_rightly(history, execution, call, answer, made)
+        and _counts_truly(history, execution, call, answer, len(made))
+        and _is_on_time(history, execution, call, last)
     )
 
 
 def _names_the_outcome(
-    hearing: Hearing, execution: Execution, call: Call, answer: Answered, last: Attempt
+    history: History, execution: Execution, call: Call, answer: Answered, last: Attempt
 ) -> bool:
     outcomes = last.outcomes(call.end)
     timed_out = outcomes == {Kind.TIMEOUT}
@@ -137,35 +137,39 @@ def _names_the_outcome(
         elif answer.kind == Kind.INTERNAL and outcomes == {Kind.TRANSIENT}:
             truth += "; does the adapter declare your transient error?"
         message = f"{told(answer)}, but its last attempt {truth}"
-        return hearing.check(rule, False, call.end, message, execution)
+        return history.fail(rule, message, call.end.fact, execution.shared)
     if timed_out:
-        hearing.check(rules.TIMEOUT_ENFORCED, True, call.end, "", execution)
+        history.check(rules.TIMEOUT_ENFORCED, True, "", call.end.fact, execution.shared)
     truthful = answer.kind is not None or last.returned(answer.result)
     message = f"{told(answer)} that its last attempt did not return"
-    return hearing.check(rules.ENVELOPE_TRUTHFUL, truthful, call.end, message, execution)
+    return history.check(
+        rules.ENVELOPE_TRUTHFUL, truthful, message, call.end.fact, execution.shared
+    )
 
 
 def _stops_rightly(
-    hearing: Hearing, execution: Execution, call: Call, answer: Answered, made: list[Attempt]
+    history: History, execution: Execution, call: Call, answer: Answered, made: list[Attempt]
 ) -> bool:
-    last, limit = made[-1], hearing.setup.max_attempts
+    last, limit = made[-1], history.setup.max_attempts
     outcomes = last.outcomes(call.end)
     if not outcomes & retryable(last):
-        return hearing.check(finality(outcomes)[0], True, call.end, "", execution)
+        return history.check(
+            rule_against_retry(outcomes)[0], True, "", call.end.fact, execution.shared
+        )
     if len(made) >= limit:
-        return hearing.check(rules.ATTEMPTS_BOUNDED, True, call.end, "", execution)
+        return history.check(rules.ATTEMPTS_BOUNDED, True, "", call.end.fact, execution.shared)
     # A dispatcher need not begin a back-off that its deadline would cut short.
-    excused = hearing.setup.deadline_ms is not None or hearing.budget_may_be_spent(call.end, True)
+    excused = history.setup.deadline_ms is not None or history.budget_may_be_spent(call.end, True)
     if excused or not outcomes <= retryable(last):
         return True
     timed_out = answer.kind == Kind.TIMEOUT
     rule = rules.IDEMPOTENT_TIMEOUT_RETRIES if timed_out else rules.TRANSIENT_RETRIES
     message = f"{told(answer)} after {len(made)} of its {limit} attempts"
-    return hearing.check(rule, False, call.end, message, execution)
+    return history.fail(rule, message, call.end.fact, execution.shared)
 
 
 def _counts_truly(
-    hearing: Hearing, execution: Execution, call: Call, answer: Answered, made: int
+    history: History, execution: Execution, call: Call, answer: Answered, made: int
 ) -> bool:
     # Any caller of a shared execution may be the one that reports its attempts.
     others = [other.answer for other in execution.calls if other is not call]
@@ -173,15 +177,17 @@ def _counts_truly(
     message = f"call #{answer.call} reports {answer.attempts} attempts, and there were {made}"
     holds = answer.attempts == made or borrowed
     unless = (rules.KEY_COLLAPSES,) if others else ()  # each may be counting a run of its own
-    return hearing.check(rules.ENVELOPE_TRUTHFUL, holds, call.end, message, unless=unless)
+    return history.check(rules.ENVELOPE_TRUTHFUL, holds, message, call.end.fact, unless=unless)
 
 
-def _is_on_time(hearing: Hearing, execution: Execution, call: Call, last: Attempt) -> bool:
-    final = len(execution.attempts) >= hearing.setup.max_attempts or not last.tool.idempotent
+def _is_on_time(history: History, execution: Execution, call: Call, last: Attempt) -> bool:
+    final = len(execution.attempts) >= history.setup.max_attempts or not last.tool.idempotent
     if last.tool.manner is Manner.COOPERATIVE or not last.overran or not final:
         return True
     late = call.end.at - max(last.due, call.start.at)
     message = f"call #{call.request.call} is answered {late} ms after its timeout"
     unless = (rules.TIMEOUT_ENFORCED,)
     on_time = late <= last.slack
-    return hearing.check(rules.STUBBORN_HANDLER, on_time, call.end, message, execution, unless)
+    return history.check(
+        rules.STUBBORN_HANDLER, on_time, message, call.end.fact, execution.shared, unless
+    )

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from harness_spec._json import Json, canonical
+from harness_spec._judges.blame import Checker, Judgement, Situation
+from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch import _trace as trace
 from harness_spec.dispatch._trace import Answered, Ending, Manner, Setup, ToolSpec, result_of
 from harness_spec.dispatch._values import Kind
@@ -29,6 +31,12 @@ _OUTCOMES: Mapping[Ending, frozenset[Outcome]] = {
     Ending.OWN_TIMEOUT: frozenset({Kind.TIMEOUT, Kind.INTERNAL}),
     Ending.CANCELLED: frozenset(),
 }
+_SITUATIONS = (
+    Situation(rules.KEY_BINDS_CALL),  # an attempt may serve the key's other user
+    Situation(rules.CANCEL_ISOLATED, explains=False),
+    Situation(rules.STUBBORN_HANDLER, explains=False),
+)
+_SHARED = Situation(rules.KEY_COLLAPSES, prefix="callers of one key did not share one execution: ")
 
 
 class When(NamedTuple):
@@ -36,7 +44,7 @@ class When(NamedTuple):
 
     fact: int
     at: int
-    moment: int
+    moment: int  # the index of the moment's first fact
 
 
 NEVER = When(2**62, 2**62, 2**62)
@@ -100,8 +108,13 @@ class Execution:
     def first(self) -> Call:
         return self.calls[0]
 
+    @property
+    def shared(self) -> tuple[Situation, ...]:
+        """With several callers, what looks like a bad retry may be a run for each of them."""
+        return (_SHARED,) if len(self.calls) > 1 else ()
 
-@dataclass(slots=True)
+
+@dataclass
 class History:
     setup: Setup
     calls: list[Call]
@@ -109,8 +122,12 @@ class History:
     last: When
     families: dict[Family, list[Execution]] = field(default_factory=dict)
     strays: list[Attempt] = field(default_factory=list)  # no call asked for these
+    checker: Checker = field(default_factory=lambda: Checker(Judgement(), _SITUATIONS))
 
-    def is_calm(self, execution: Execution, when: When) -> bool:
+    def __post_init__(self) -> None:
+        self.check, self.fail = self.checker.check, self.checker.fail
+
+    def undisturbed(self, execution: Execution, when: When) -> bool:
         """No cancel and no deadline has yet freed the execution from the plain rules."""
         if execution.inherits or self.past_deadline(execution.first, when):
             return False
@@ -119,6 +136,15 @@ class History:
     def past_deadline(self, call: Call, when: When) -> bool:
         deadline = self.setup.deadline_ms
         return deadline is not None and when.at >= call.start.at + deadline - self.setup.slack_ms
+
+    def budget_may_be_spent(self, when: When, own_charge: bool) -> bool:
+        """On the harshest reading, which charges every call and every retry."""
+        if self.setup.call_budget is None:
+            return False
+        executions = (e for family in self.families.values() for e in family)
+        retries = sum(a.start < when for e in executions for a in e.attempts[1:])
+        calls = sum(call.start < when for call in self.calls) - (not own_charge)
+        return calls + retries >= self.setup.call_budget
 
     def attempts_of(self, family: Family) -> list[Attempt]:
         return [attempt for execution in self.families[family] for attempt in execution.attempts]
@@ -146,11 +172,11 @@ def _collect(setup: Setup, facts: Iterable[trace.Fact]) -> History:
     attempts: dict[int, Attempt] = {}
     now, moment = When(0, 0, 0), 0
     for index, fact in enumerate(facts):
-        moment += fact.at - now.at > setup.slack_ms
+        moment = index if fact.at - now.at > setup.slack_ms else moment
         now = When(index, fact.at, moment)
         match fact:
             case trace.Idle():
-                moment += 1
+                moment = index + 1
             case trace.Submitted():
                 refusal = None if fact.valid else Kind.SCHEMA
                 refusal = refusal if fact.tool in tools else Kind.NOT_FOUND
@@ -221,6 +247,6 @@ def _ran_at_once(execution: Execution, now: When, attempts: list[Attempt]) -> bo
 def _may_go_on(history: History, execution: Execution, now: When, attempts: list[Attempt]) -> bool:
     """Whether an attempt that starts after `now` could still be this execution's."""
     end = max(call.end for call in execution.calls)
-    if end.moment > now.moment or not history.is_calm(execution, end):
+    if end.moment > now.moment or not history.undisturbed(execution, end):
         return True
     return any(now < attempt.start < end for attempt in attempts)

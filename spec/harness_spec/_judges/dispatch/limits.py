@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness_spec._judges.dispatch.history import Attempt, Execution, When
-from harness_spec._judges.dispatch.monitor import Hearing
+from harness_spec._judges.dispatch.history import Attempt, Execution, History, When
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch import _trace as trace
 
@@ -11,30 +10,31 @@ from harness_spec.dispatch import _trace as trace
 LONG_REST = 10
 
 
-def judge_concurrency(hearing: Hearing, limit: int) -> None:
+def judge_concurrency(history: History, limit: int) -> None:
     live: list[Attempt] = []
-    for attempt in hearing.history.attempts:
-        live = [other for other in (*live, attempt) if _is_live(hearing, other, attempt.start)]
+    for attempt in history.attempts:
+        live = [other for other in (*live, attempt) if _is_live(history, other, attempt.start)]
         if len(live) >= limit:
             message = f"{len(live)} attempts are live, and the limit is {limit}"
-            hearing.check(rules.CONCURRENCY_BOUNDED, len(live) == limit, attempt.start, message)
+            history.check(
+                rules.CONCURRENCY_BOUNDED, len(live) == limit, message, attempt.start.fact
+            )
 
 
-def _is_live(hearing: Hearing, attempt: Attempt, when: When) -> bool:
+def _is_live(history: History, attempt: Attempt, when: When) -> bool:
     """At the end of that moment: a slot may change hands just before its handler has unwound."""
-    history = hearing.history
     if history.past_deadline(history.families[attempt.family][0].first, when):
         return False
     return attempt.exit.moment > when.moment and when.at < attempt.due - attempt.slack
 
 
-def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> None:
+def judge_slots(history: History, limit: int, facts: Sequence[trace.Fact]) -> None:
     """After a long rest, a burst of `limit` plain calls must all start.
 
     Only then is it certain that no back-off or abandoned call still holds a slot.
     """
-    setup = hearing.setup
-    calls = {call.request.call: call for call in hearing.history.calls}
+    setup = history.setup
+    calls = {call.request.call: call for call in history.calls}
     unfinished = latest = asked = started = 0
     in_burst = False
     for index, fact in enumerate(facts):
@@ -42,14 +42,16 @@ def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> No
             waited = fact.at - latest >= setup.timeout_ms // 2
             if in_burst and asked >= limit and (started >= limit or waited):
                 message = f"only {started} of {limit} slots can be used, with nothing else running"
-                hearing.judgement.check(rules.SLOTS_RETURN, started >= limit, index, message)
+                history.checker.judgement.check(
+                    rules.SLOTS_RETURN, started >= limit, index, message
+                )
                 in_burst = False
             continue
         if isinstance(fact, trace.Submitted):
-            if index and not unfinished and fact.at - latest >= _rest_ms(hearing, index):
+            if index and not unfinished and fact.at - latest >= _rest_ms(history, index):
                 in_burst, asked, started = True, 0, 0
             call = calls[fact.call]
-            alone = len(hearing.history.families[call.family]) == 1
+            alone = len(history.families[call.family]) == 1
             in_burst = in_burst and alone and fact.key is None and call.refusal is None
             asked, unfinished = asked + 1, unfinished + 1
         elif isinstance(fact, trace.Started):
@@ -60,23 +62,22 @@ def judge_slots(hearing: Hearing, limit: int, facts: Sequence[trace.Fact]) -> No
         latest = fact.at
 
 
-def _rest_ms(hearing: Hearing, fact: int) -> int:
+def _rest_ms(history: History, fact: int) -> int:
     """A call that its callers have left may keep its slot, unseen, until its back-off is over."""
-    history = hearing.history
     ended = (call for call in history.calls if call.end.fact < fact)
     abandoned = any(call.cancelled or history.past_deadline(call, call.end) for call in ended)
-    return hearing.setup.key_lifetime_ms * (LONG_REST if abandoned else 1)
+    return history.setup.key_lifetime_ms * (LONG_REST if abandoned else 1)
 
 
-def judge_budget(hearing: Hearing, budget: int) -> None:
-    families = hearing.history.families.values()
+def judge_budget(history: History, budget: int) -> None:
+    families = history.families.values()
     ran = [execution for family in families for execution in family if _surely_ran(execution)]
     if len(ran) > budget:
         when = sorted(execution.attempts[0].start for execution in ran)[budget]
         message = f"this is call {budget + 1} to reach a handler, and the budget is {budget}"
         # Were twins merged, what looks like the run of one would be a retry of the other.
         unless = (rules.KEY_IS_CALLERS,) if any(execution.mixed for execution in ran) else ()
-        hearing.check(rules.BUDGET_YIELDS, False, when, message, unless=unless)
+        history.fail(rules.BUDGET_YIELDS, message, when.fact, unless=unless)
 
 
 def _surely_ran(execution: Execution) -> bool:
@@ -87,19 +88,19 @@ def _surely_ran(execution: Execution) -> bool:
     return bool(execution.attempts) and own_attempts and execution.first.refusal is None
 
 
-def judge_deadline(hearing: Hearing, deadline: int) -> None:
-    history, slack, rule = hearing.history, hearing.setup.slack_ms, rules.DEADLINE_ENFORCED
-    defiant = any(tool.manner is not trace.Manner.COOPERATIVE for tool in hearing.setup.tools)
-    unless = (rules.STUBBORN_HANDLER,) if defiant else ()
+def judge_deadline(history: History, deadline: int) -> None:
+    slack, rule = history.setup.slack_ms, rules.DEADLINE_ENFORCED
+    uncancellable = any(tool.manner is not trace.Manner.COOPERATIVE for tool in history.setup.tools)
+    unless = (rules.STUBBORN_HANDLER,) if uncancellable else ()
     for call in history.calls:
         if call.answer is not None and history.past_deadline(call, call.end):
             took = call.end.at - call.start.at
             message = f"call #{call.request.call} takes {took} ms, and its deadline is {deadline}"
-            hearing.check(rule, took <= deadline + slack, call.end, message, unless=unless)
+            history.check(rule, took <= deadline + slack, message, call.end.fact, unless=unless)
     for attempt in history.attempts:
         family = history.families[attempt.family]
         askers = [call for e in family for call in e.calls if call.start < attempt.start]
         late = attempt.start.at - max(call.start.at for call in askers) - deadline
         if late > slack and not any(call.cancelled for call in askers):
             message = f"{attempt.tool.name} starts {late} ms after the deadline"
-            hearing.check(rule, False, attempt.start, message, unless=unless)
+            history.fail(rule, message, attempt.start.fact, unless=unless)

@@ -20,14 +20,14 @@ _ANCHOR = re.compile(r"[$^]|\\[AZzbB]")
 
 
 @dataclass(frozen=True, slots=True)
-class Duty:
+class Expected:
     rule: Rule
     deny: bool | None  # None: either answer is legal
     why: str
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class LedgerView:
     """A ledger, as far as the gates can tell."""
 
     books: Books = field(default_factory=Books)
@@ -40,9 +40,9 @@ class Tally:
         return type(self)(book(self.books, Ending.SUCCEEDED, row.turn, row.tokens), by_tool)
 
 
-def duties(
-    setup: Setup, call: Asked, ledgers: Sequence[Tally], search: Search
-) -> Mapping[str, Duty]:
+def expectations(
+    setup: Setup, call: Asked, ledgers: Sequence[LedgerView], search: Search
+) -> Mapping[str, Expected]:
     """By gate, in order. `ledgers` are those that the chain may have seen; none if unknown."""
     return {
         BuiltIn.WHITELIST: _whitelist(setup, call),
@@ -53,34 +53,38 @@ def duties(
     }
 
 
-def _agreed(rule: Rule, views: Sequence[Duty]) -> Duty:
-    return views[0] if len({view.deny for view in views}) == 1 else Duty(rule, None, "")
+def _agreed(rule: Rule, views: Sequence[Expected]) -> Expected:
+    return views[0] if len({view.deny for view in views}) == 1 else Expected(rule, None, "")
 
 
-def _whitelist(setup: Setup, call: Asked) -> Duty:
+def _whitelist(setup: Setup, call: Asked) -> Expected:
     outside = setup.allowed is not None and call.tool not in setup.allowed
-    return Duty(rules.WHITELIST, outside, f"{call.tool!r} is {'not ' * outside}in the allowed set")
+    return Expected(
+        rules.WHITELIST, outside, f"{call.tool!r} is {'not ' * outside}in the allowed set"
+    )
 
 
-def _regex(patterns: Sequence[str], arguments: JsonObject, search: Search) -> Duty:
+def _regex(patterns: Sequence[str], arguments: JsonObject, search: Search) -> Expected:
     if not patterns:
-        return Duty(rules.REGEX, False, "there are no patterns")
+        return Expected(rules.REGEX, False, "there are no patterns")
     top = [value for value in arguments.values() if isinstance(value, str)]
     texts = list(strings_in(arguments))
     found = [pattern for pattern in patterns if any(search(pattern, text) for text in texts)]
     for pattern in found:
         if not _ANCHOR.search(pattern) and any(search(pattern, text) for text in top):
-            return Duty(rules.REGEX, True, f"an argument matches {pattern}")
+            return Expected(rules.REGEX, True, f"an argument matches {pattern}")
     if found:
-        return Duty(rules.REGEX_PER_ARGUMENT, True, f"an argument matches {found[0]}")
+        return Expected(rules.REGEX_PER_ARGUMENT, True, f"an argument matches {found[0]}")
     if any(
-        search(pattern, text) for text in _blends(arguments, top, texts) for pattern in patterns
+        search(pattern, text)
+        for text in _joined_texts(arguments, top, texts)
+        for pattern in patterns
     ):
-        return Duty(rules.REGEX, None, "")
-    return Duty(rules.REGEX, False, "no pattern matches")
+        return Expected(rules.REGEX, None, "")
+    return Expected(rules.REGEX, False, "no pattern matches")
 
 
-def _blends(arguments: JsonObject, top: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
+def _joined_texts(arguments: JsonObject, top: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
     """The texts that a gate searches if it runs the arguments together."""
     yield from arguments
     for parts in (top, texts, [str(value) for value in arguments.values()]):
@@ -88,28 +92,30 @@ def _blends(arguments: JsonObject, top: Sequence[str], texts: Sequence[str]) -> 
     yield json.dumps(arguments, default=str)
 
 
-def _recency(setup: Setup, call: Asked, tally: Tally) -> Duty:
-    ledger = tally.books.ledger
+def _recency(setup: Setup, call: Asked, view: LedgerView) -> Expected:
+    ledger = view.books.ledger
     if setup.window is None or not ledger.rows:
         why = "there is no window" if ledger.rows else "the ledger is empty"
-        return Duty(rules.RECENCY, False, why)
+        return Expected(rules.RECENCY, False, why)
     why = f"turn {call.turn}, latest row in turn {ledger.latest_turn}, window {setup.window}"
     stale = is_stale(call.turn, ledger, setup.window, False)
     if stale and not is_stale(call.turn, ledger, setup.window, call.tool in setup.refreshers):
-        return Duty(rules.RECENCY_RECOVERS, False, f"{call.tool!r} is a refresher")
-    return Duty(rules.RECENCY, stale, why)
+        return Expected(rules.RECENCY_RECOVERS, False, f"{call.tool!r} is a refresher")
+    return Expected(rules.RECENCY, stale, why)
 
 
-def _budget(setup: Setup, tally: Tally) -> Duty:
+def _budget(setup: Setup, view: LedgerView) -> Expected:
     if setup.budget is None:
-        return Duty(rules.BUDGET, False, "there is no budget")
-    used = tally.books.ledger.tokens
-    return Duty(rules.BUDGET, is_spent(used, setup.budget), f"{used} of {setup.budget} tokens used")
+        return Expected(rules.BUDGET, False, "there is no budget")
+    used = view.books.ledger.tokens
+    return Expected(
+        rules.BUDGET, is_spent(used, setup.budget), f"{used} of {setup.budget} tokens used"
+    )
 
 
-def _share(setup: Setup, call: Asked, tally: Tally) -> Duty:
+def _share(setup: Setup, call: Asked, view: LedgerView) -> Expected:
     if call.tool not in setup.shares:
-        return Duty(rules.PER_TOOL_BUDGET, False, f"{call.tool!r} has no share")
-    used, share = tally.by_tool.get(call.tool, 0), setup.shares[call.tool]
+        return Expected(rules.PER_TOOL_BUDGET, False, f"{call.tool!r} has no share")
+    used, share = view.by_tool.get(call.tool, 0), setup.shares[call.tool]
     why = f"{call.tool!r} has used {used} of its {share} tokens"
-    return Duty(rules.PER_TOOL_BUDGET, is_spent(used, share), why)
+    return Expected(rules.PER_TOOL_BUDGET, is_spent(used, share), why)

@@ -1,5 +1,7 @@
 """The gate judge: a fold over facts, which forgets each call as it ends.
 
+When a call is asked, `expectations` works out what each built-in gate has to say of it. When it
+ends, `verdict` holds the target's verdict against that, and this module checks its row and output.
 Gates are held to the ledger as the target itself reports it, so a wrong row is blamed once, where
 it is booked, and not again on every decision that rests on it.
 """
@@ -8,8 +10,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from harness_spec._judges.blame import Judgement
-from harness_spec._judges.gate.expectations import Search, Tally, duties
-from harness_spec._judges.gate.monitor import Hearing
+from harness_spec._judges.gate.expectations import LedgerView, Search, expectations
+from harness_spec._judges.gate.verdict import OpenCall
 from harness_spec._rule import Rule
 from harness_spec.gate import _rules as rules
 from harness_spec.gate._decisions import allowance
@@ -60,10 +62,10 @@ class Judge:
         self.judgement = Judgement()
         self._setup, self._features, self._search = setup, features, search
         self._at = -1
-        self._open: dict[int, Hearing] = {}
+        self._open: dict[int, OpenCall] = {}
         self._last_decided: int | None = None
-        self._ledger: Tally | None = Tally()  # None once it is past following
-        self._before_batch: Tally | None = self._ledger
+        self._ledger: LedgerView | None = LedgerView()  # None once it is past following
+        self._before_batch: LedgerView | None = self._ledger
         self._refusals: int | None = 0  # None until the target's count is next seen
         self._count_within: Sequence[Rule] = ()
         self._lost = False  # outcomes can no longer be matched with calls
@@ -77,44 +79,51 @@ class Judge:
             self._asked(fact)
         elif isinstance(fact, Counted):
             self._counted(fact.refusals)
-        elif (hearing := self._open.get(fact.call)) is None:
+        elif (call := self._open.get(fact.call)) is None:
             self._stray(fact)
         else:
-            self._evidence(hearing, fact)
+            self._evidence(call, fact)
 
     def finish(self) -> Judgement:
         """Judge what can be judged of the calls that have not ended."""
         while self._open and not self._lost:
-            self._open.pop(next(iter(self._open))).hear(oversize=False, failed=False, over=False)
+            self._open.pop(next(iter(self._open))).judge_verdict(
+                oversize=False, failed=False, over=False
+            )
         return self.judgement
 
     def _asked(self, call: Asked) -> None:
         if earlier := self._open.get(call.call):
-            earlier.hear(oversize=False, failed=False, over=False)
+            earlier.judge_verdict(oversize=False, failed=False, over=False)
         if not call.batched:
             self._before_batch = self._ledger
         now, then = self._ledger, self._before_batch
         ledgers = [] if now is None or then is None else [now] if now is then else [now, then]
-        bound = duties(self._setup, call, ledgers, self._search)
-        self._open[call.call] = Hearing(
+        bound = expectations(self._setup, call, ledgers, self._search)
+        self._open[call.call] = OpenCall(
             self.judgement, self._setup, self._features, call, bound, self._at
         )
 
-    def _evidence(self, hearing: Hearing, fact: Fact) -> None:
+    def _evidence(self, call: OpenCall, fact: Fact) -> None:
         match fact:
             case Consulted():
-                hearing.consulted.add(fact.gate)
+                call.gate_consulted(fact.gate)
             case Decided():
-                self._decided(hearing, fact)
+                self._decided(call, fact)
             case Dispatched():
-                hearing.dispatched = hearing.dispatched if hearing.ran else self._at
+                call.dispatched = call.dispatched if call.ran else self._at
             case Escaped():
-                hearing.error, hearing.at = fact.error, self._at
+                call.error, call.checker.at = fact.error, self._at
             case Rewritten(record=Record.ROWS):
-                hearing.rows_rewritten = True
+                call.rows_rewritten = True
             case Rewritten():
                 message = "changed or removed the outcomes of earlier calls"
-                hearing.blame(rules.EVERY_CALL_AUDITED, message, rules.DETERMINISTIC, at=self._at)
+                call.fail(
+                    rules.EVERY_CALL_AUDITED,
+                    message,
+                    unless=[rules.DETERMINISTIC],
+                    at=self._at,
+                )
                 self._lost = True
             case Ended():
                 self._ended(self._open.pop(fact.call), fact)
@@ -133,11 +142,11 @@ class Judge:
             self.judgement.check(rules.LEDGER_ONLY_SUCCESSES, False, self._at, message)
             self._follow(fact.rows)
 
-    def _decided(self, hearing: Hearing, outcome: Decided) -> None:
-        hearing.outcomes.append(outcome)
-        hearing.at = self._at
+    def _decided(self, call: OpenCall, outcome: Decided) -> None:
+        call.outcomes.append(outcome)
+        call.checker.at = self._at
         if self._last_decided is not None and outcome.call < self._last_decided:
-            hearing.blame(rules.EVERY_CALL_AUDITED, f"is on record after #{self._last_decided}")
+            call.fail(rules.EVERY_CALL_AUDITED, f"is on record after #{self._last_decided}")
         self._last_decided = outcome.call
         if not outcome.allowed and self._refusals is not None:
             self._refusals += 1
@@ -149,55 +158,55 @@ class Judge:
             self.judgement.check(rules.REFUSALS_COUNTED, holds, self._at, message, within=within)
         self._refusals, self._count_within = claimed, ()
 
-    def _ended(self, hearing: Hearing, end: Ended) -> None:
+    def _ended(self, call: OpenCall, end: Ended) -> None:
         output, limit = end.output, self._limit()
         oversize = output is not None and limit is not None and (output.tokens or 0) > limit
-        if output is not None and not hearing.ran:  # a result is proof enough of a run
-            hearing.dispatched = self._at
-        self._count_within = hearing.within or self._count_within
-        if hearing.hear(oversize=oversize, failed=output is None):
-            self._booked(hearing, end)
+        if output is not None and not call.ran:  # a result is proof enough of a run
+            call.dispatched = self._at
+        if call.crashed:
+            self._count_within = (rules.CRASH_REFUSES,)
+        if call.judge_verdict(oversize=oversize, failed=output is None):
+            self._booked(call, end)
             if output is not None and "output-cap" in self._features:
-                self._cut(hearing, output)
+                self._cut(call, output)
         else:
             self._refusals = None
         self._follow(end.rows)
-        call = hearing.asked
-        if hearing.rows_rewritten or any(row.turn != call.turn for row in end.rows):
+        if call.rows_rewritten or any(row.turn != call.asked.turn for row in end.rows):
             self._ledger = None
 
-    def _booked(self, hearing: Hearing, end: Ended) -> None:
-        call, output = hearing.asked, end.output
-        rule = rules.LEDGER_ONLY_SUCCESSES if hearing.ran else rules.REFUSAL_NEVER_IN_LEDGER
-        if hearing.rows_rewritten and not (call.batched and output):
-            hearing.blame(rule, "changed earlier rows", rules.DETERMINISTIC, at=self._at)
+    def _booked(self, call: OpenCall, end: Ended) -> None:
+        asked, output = call.asked, end.output
+        rule = rules.LEDGER_ONLY_SUCCESSES if call.ran else rules.REFUSAL_NEVER_IN_LEDGER
+        if call.rows_rewritten and not (asked.batched and output):
+            call.fail(rule, "changed earlier rows", unless=[rules.DETERMINISTIC], at=self._at)
         elif output is None:
-            what = "failed" if hearing.ran else "was refused"
+            what = "failed" if call.ran else "was refused"
             message = f"{what}, yet the ledger gained {_rows(end.rows)}"
-            hearing.check(rule, not end.rows, message, at=self._at)
+            call.check(rule, not end.rows, message, at=self._at)
         elif len(end.rows) != 1:
-            hearing.blame(rule, f"succeeded, and the ledger gained {_rows(end.rows)}", at=self._at)
-        elif not hearing.rows_rewritten:  # a batch's results may be booked in any order
+            call.fail(rule, f"succeeded, and the ledger gained {_rows(end.rows)}", at=self._at)
+        elif not call.rows_rewritten:  # a batch's results may be booked in any order
             row = end.rows[0]
-            right = row.tokens >= 0 and (row.turn, row.tool) == (call.turn, call.tool)
+            right = row.tokens >= 0 and (row.turn, row.tool) == (asked.turn, asked.tool)
             if output.shown is not None or not right:
                 right &= row.tokens == output.shown or (output.blank and row.tokens == 0)
                 message = f"showed {_tokens(output.shown)}, and the ledger gained {_rows(end.rows)}"
-                hearing.check(rule, right, message, at=self._at)
+                call.check(rule, right, message, at=self._at)
 
-    def _cut(self, hearing: Hearing, output: Output) -> None:
+    def _cut(self, call: OpenCall, output: Output) -> None:
         cap, budget, whole = self._setup.cap, self._setup.budget, output.tokens or 0
         if cap is not None and output.kept is not None and max(whole, output.kept) > cap:
             message = f"showed {_tokens(output.kept)} of its output, over the cap of {cap}"
-            hearing.check(rules.TRUNCATES_AFTER_RUN, output.kept <= cap, message, at=self._at)
+            call.check(rules.TRUNCATES_AFTER_RUN, output.kept <= cap, message, at=self._at)
         if budget is None or output.shown is None or self._ledger is None:
             return
         left = allowance(budget, self._ledger.books.ledger.tokens, budget)
-        excused = hearing.duties[BuiltIn.BUDGET].deny or hearing.rows_rewritten
+        excused = call.expected[BuiltIn.BUDGET].deny or call.rows_rewritten
         if max(whole, output.shown) > left and not excused:
             message = f"showed {_tokens(output.shown)}, with {left} of the budget left"
             holds = output.blank or output.shown <= left
-            hearing.check(rules.BUDGET_NEVER_OVERSHOT, holds, message, at=self._at)
+            call.check(rules.BUDGET_NEVER_OVERSHOT, holds, message, at=self._at)
 
     def _limit(self) -> int | None:
         """The most that may be shown of the next result."""

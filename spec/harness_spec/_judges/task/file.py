@@ -48,32 +48,32 @@ class _File:
 
     def judge(self, earlier_ids: set[str]) -> None:
         for line in self.lines:
-            namesakes = [other for other in self.lines if other.id == line.id]
+            same_id = [other for other in self.lines if other.id == line.id]
             if line.is_open:
                 continue
             if line.fault and len(self.lines) == 1:
                 self._bad_alone(line.fault)
             elif line.fault:
                 self._bad_among_others(line.number, line.fault)
-            elif line.id in earlier_ids or any(n.fault or n.is_open for n in namesakes):
+            elif line.id in earlier_ids or any(n.fault or n.is_open for n in same_id):
                 continue
-            elif len(namesakes) == 1:
+            elif len(same_id) == 1:
                 self._valid(line)
-            elif line is namesakes[0]:
-                self._repeated(namesakes)
+            elif line is same_id[0]:
+                self._repeated(same_id)
 
     def _valid(self, line: _Line) -> None:
         others = [other for other in self.lines if other is not line]
-        troubled = len({other.id for other in others}) < len(others) or any(
+        beside_bad_line = len({other.id for other in others}) < len(others) or any(
             other.fault or other.is_open or other.protected_by is rules.FIELD_VALUES
             for other in others
         )
         copies = [record for record in self.fact.accepted if _id(record) == line.id]
         change = _change(line.record, copies[0]) if copies else "it was not accepted"
-        if not change and troubled and line.number in self.fact.bad_lines:
+        if not change and beside_bad_line and line.number in self.fact.bad_lines:
             change = "it was reported as bad"
         message = f"line {line.number} is valid, but {change}"
-        within = [_ISOLATED] if troubled else []
+        within = [_ISOLATED] if beside_bad_line else []
         self.judgement.check(line.protected_by, not change, self.at, message, within=within)
 
     def _bad_alone(self, fault: Fault) -> None:
@@ -94,8 +94,8 @@ class _File:
         message = f"{outcome}, though {_words(fault)}"
         self.judgement.check(fault.rule, holds, self.at, message, within=[_ISOLATED])
 
-    def _repeated(self, namesakes: Sequence[_Line]) -> None:
-        name = namesakes[0].id
+    def _repeated(self, same_id: Sequence[_Line]) -> None:
+        name = same_id[0].id
         copies = sum(_id(record) == name for record in self.fact.accepted)
         message = f"{copies} records with the id {name} were accepted"
         if not self.judgement.check(rules.UNIQUE_IDS, copies <= 1, self.at, message):
@@ -104,7 +104,7 @@ class _File:
             message = f"one record with the id {name} displaced the other, and nothing was reported"
             self.judgement.check(rules.UNIQUE_IDS, False, self.at, message, unless=[_ISOLATED])
         elif copies or self.raised:
-            self._reported([line.number for line in namesakes], f"the id {name} is repeated")
+            self._reported([line.number for line in same_id], f"the id {name} is repeated")
 
     def _reported(self, numbers: Sequence[int], why: str) -> None:
         reported = any(number in self.fact.bad_lines for number in numbers)

@@ -1,4 +1,8 @@
-"""The judge of the task part."""
+"""The task judge. Each fact is a file read, a prompt rendered or an answer extracted.
+
+Each is compared with what the spec's own functions give for the same input, unless `unspecified`
+says that the contract leaves that input open.
+"""
 
 from collections.abc import Sequence
 from typing import cast
