@@ -16,7 +16,7 @@ from score import BROKEN, HANG, INCONCLUSIVE, SUITE_CRASHED, SURVIVED, VIOLATION
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._isolation.pool import Here
 from harnesscheck._search.replay import Replay, Replayed
-from harnesscheck._search.run import SystemUnderTest, Unwatched
+from harnesscheck._search.run import SystemUnderTest, Watch
 from harnesscheck._search.units import Fixed, Unit
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
@@ -136,14 +136,14 @@ class _Timed(Here):
 
     def __init__(self, subject: InProcess, limited: bool) -> None:
         super().__init__(subject)
-        vars(self)["watch"] = _Timers() if limited else Unwatched()
+        vars(self)["watch"] = _Timers() if limited else Watch()
 
     def run(self, jobs):
         for job in jobs:
             yield job(SystemUnderTest.of(self.subject, job.part, self.watch))
 
 
-class _Timers(Unwatched):
+class _Timers(Watch):
     def begin(self, setup: object) -> None:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
         signal.setitimer(signal.ITIMER_REAL, _WALL_SECONDS)

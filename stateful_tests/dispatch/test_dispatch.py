@@ -9,7 +9,7 @@ from harness_spec.dispatch._trace import Advance, Cancel, Ending, Finish, Manner
 from harnesscheck import Target
 from harnesscheck._core.part import Scenario
 from harnesscheck._search.run import SystemUnderTest, play
-from harnesscheck._search.units import Machine
+from harnesscheck._search.units import MachineRuns
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify.report import Verdict
 from harnesscheck.dispatch import _reference as reference
@@ -99,7 +99,7 @@ def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():
 
 def test_the_hypothesis_machine_finds_both_double_charges_by_itself():
     sut = SystemUnderTest.of(InProcess(naive_dispatcher.target), "dispatch")
-    tally = Machine("dispatch", seed=0, examples=200, moves=20)(sut)
+    tally = MachineRuns("dispatch", seed=0, examples=200, moves=20)(sut)
     assert {RACE, DOUBLE_RUN} <= {charge.rule for charge in tally.standing()}
 
 

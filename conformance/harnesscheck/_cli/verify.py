@@ -20,7 +20,7 @@ from harnesscheck._reporting.as_json import as_json
 from harnesscheck._reporting.as_junit import as_junit
 from harnesscheck._reporting.as_text import as_text, wrap
 from harnesscheck._reporting.saved import Files, save_scenarios
-from harnesscheck._reporting.terminal import Progress, wants_colour
+from harnesscheck._reporting.terminal import ProgressLine, wants_colour
 from harnesscheck._verify.report import Report, exit_status
 from harnesscheck._verify.verify import Unfinished
 
@@ -60,7 +60,7 @@ def run(args: Namespace) -> int:
     _check_destinations(config)
     source = source_of(Namespace(**(vars(args) | vars(config))))
     try:
-        with _terminate_as_interrupt(), Progress() as progress:
+        with _terminate_as_interrupt(), ProgressLine() as progress:
             report = check(
                 source,
                 config,

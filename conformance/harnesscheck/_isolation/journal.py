@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.part import Scenario, SomeScenario
+from harnesscheck._search.run import Watch
 from harnesscheck._search.tally import Lost
 
 SIZE = 8 * 2**20
@@ -15,7 +16,7 @@ _REMEMBERED, _SMALL = 2000, 2000  # how many entries are kept pickled, and of ho
 _HEAD = struct.Struct("QQ")  # a pulse, and where the entries end; 0 between scenarios
 
 
-class Journal:
+class Journal(Watch):
     def __init__(self, path: str) -> None:
         with open(path, "r+b") as file:
             self._memory = mmap.mmap(file.fileno(), SIZE)

@@ -20,7 +20,7 @@ _TRIES = 3  # a target with threads may pass a scenario once by luck
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class KnownViolation:
     reason: str
     saved: Saved
 
@@ -28,7 +28,7 @@ class Entry:
 @dataclass(frozen=True, slots=True)
 class Baseline:
     features: Mapping[str, frozenset[str]] = field(default_factory=dict)  # of each offered part
-    known: Mapping[str, Entry] = field(default_factory=dict)  # by rule id
+    known: Mapping[str, KnownViolation] = field(default_factory=dict)  # by rule id
     strays: tuple[str, ...] = ()  # the ids in entries that name no rule
 
 
@@ -91,7 +91,7 @@ def renewed(old: Baseline, stale: Collection[str], report: Report) -> Baseline:
         if found is not None and rule.id not in known:
             earlier = old.known.get(rule.id)
             reason = earlier.reason if earlier else f"not yet looked into: {result.reason}"
-            known[rule.id] = Entry(reason, Saved(rule.part, found.scenario, rule.id))
+            known[rule.id] = KnownViolation(reason, Saved(rule.part, found.scenario, rule.id))
     return Baseline(features, known)
 
 
@@ -119,7 +119,7 @@ def _parse(body: JsonObject) -> Baseline:
     entries = body.get("known")
     if not isinstance(entries, list):
         raise ShapeError('"known" must be an array of entries')
-    known: dict[str, Entry] = {}
+    known: dict[str, KnownViolation] = {}
     strays = []
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, dict) or not isinstance(rule := entry.get("rule"), str):
@@ -133,12 +133,12 @@ def _parse(body: JsonObject) -> Baseline:
     return Baseline(_features(body.get("features")), known, tuple(strays))
 
 
-def _entry(rule: str, body: JsonObject) -> Entry:
+def _entry(rule: str, body: JsonObject) -> KnownViolation:
     reason = body.get("reason")
     if not isinstance(reason, str) or not reason.strip():
         raise ShapeError(f'the entry for {rule} needs a "reason"')
     try:
-        return Entry(reason, from_json({**body, "part": RULES[rule].part}))
+        return KnownViolation(reason, from_json({**body, "part": RULES[rule].part}))
     except ShapeError as error:
         raise ShapeError(f"the entry for {rule}: {error}") from None
 

@@ -21,7 +21,7 @@ def paint(text: str, colour: str, enabled: bool) -> str:
     return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if enabled else text
 
 
-class Progress:
+class ProgressLine:
     """One line on standard error, rewritten in place and wiped at the end. Silent in a pipe."""
 
     def __init__(self) -> None:

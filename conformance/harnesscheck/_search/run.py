@@ -23,17 +23,9 @@ class Subject(Protocol):
     def world(self, part: SomePart, setup: object, seed: int) -> World[object, object]: ...
 
 
-class Watch(Protocol):
-    """Is told what is about to run, so that a hang or a crash can be pinned on its scenario."""
+class Watch:
+    """Is told what is about to run, and does nothing. A worker's journal writes it down."""
 
-    def begin(self, setup: object) -> None: ...
-
-    def step(self, step: object) -> None: ...
-
-    def end(self) -> None: ...
-
-
-class Unwatched:
     def begin(self, setup: object) -> None:
         pass
 
@@ -55,7 +47,7 @@ class SystemUnderTest:
 
     @classmethod
     def of(cls, subject: Subject, part: str, watch: Watch | None = None) -> Self:
-        return cls(subject, load_part(part), subject.offers[part], watch or Unwatched())
+        return cls(subject, load_part(part), subject.offers[part], watch or Watch())
 
     def suits(self, scenario: SomeScenario) -> bool:
         return self.part.needs(scenario) <= self.offer.features

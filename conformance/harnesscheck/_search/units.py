@@ -107,7 +107,7 @@ class Walks(Unit):
 
 
 @dataclass(frozen=True)
-class Machine(Unit):
+class MachineRuns(Unit):
     method = "generated"
     seed: int
     examples: int
@@ -135,7 +135,7 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
     )
     result.append(
         [
-            Machine(name, seed * 2**20 + done, min(_EXAMPLES_PER_UNIT, left), plan.moves)
+            MachineRuns(name, seed * 2**20 + done, min(_EXAMPLES_PER_UNIT, left), plan.moves)
             for done in range(0, plan.examples, _EXAMPLES_PER_UNIT)
             if (left := plan.examples - done)
         ]

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar, cast
 from harnesscheck._core.errors import AbortedRun, AdapterError, Stalled
 from harnesscheck._core.location import location_in
 from harnesscheck._sim import clock
-from harnesscheck._sim.threads import Abandoned, Job
+from harnesscheck._sim.threads import Abandoned, ExecutorJob
 from harnesscheck._sim.virtual_loop import VirtualLoop
 
 Fact = TypeVar("Fact")
@@ -154,7 +154,7 @@ class VirtualRuntime(Runtime[Fact]):
 
     def latch(self) -> tuple[Callable[[], None], Callable[[], None]]:
         job = clock.current.clock
-        if not isinstance(job, Job):
+        if not isinstance(job, ExecutorJob):
             raise_here = AdapterError if job is self._virtual else AbortedRun
             raise raise_here("a blocking handler was called outside the loop's executors")
 

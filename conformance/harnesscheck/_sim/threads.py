@@ -23,10 +23,12 @@ class Abandoned(BaseException):
     """Ends a parked thread when its scenario is over."""
 
 
-class Job:
+class ExecutorJob:
     """One executor thread. It is its own thread's clock, so that `time.sleep` parks it."""
 
-    def __init__(self, pool: "LockStep", work: Callable[[], object], done: Callable[["Job"], None]):
+    def __init__(
+        self, pool: "LockStep", work: Callable[[], object], done: Callable[["ExecutorJob"], None]
+    ):
         self.future: Future[object] = Future()
         self._pool, self._work, self._done = pool, work, done
         self._go, self._back = threading.Semaphore(0), threading.Semaphore(0)
@@ -108,12 +110,12 @@ class LockStep:
         self, loop: asyncio.AbstractEventLoop, spoil: Callable[[AbortedRun], None]
     ) -> None:
         self.loop, self.spoil = loop, spoil
-        self.running: list[Job] = []
-        self._busy: defaultdict[object, list[Job]] = defaultdict(list)
-        self._queued: defaultdict[object, deque[Job]] = defaultdict(deque)
+        self.running: list[ExecutorJob] = []
+        self._busy: defaultdict[object, list[ExecutorJob]] = defaultdict(list)
+        self._queued: defaultdict[object, deque[ExecutorJob]] = defaultdict(deque)
 
     def submit(self, executor: object, work: Callable[[], object]) -> asyncio.Future[object]:
-        job = Job(self, work, partial(self._release, executor))
+        job = ExecutorJob(self, work, partial(self._release, executor))
         self._queued[executor].append(job)
         self._start_next(executor)
         return asyncio.wrap_future(job.future, loop=self.loop)
@@ -132,7 +134,7 @@ class LockStep:
         while self._busy[executor]:
             self._busy[executor][0].join(hold_up_loop)
 
-    def _release(self, executor: object, job: Job) -> None:
+    def _release(self, executor: object, job: ExecutorJob) -> None:
         self._busy[executor].remove(job)
         self._start_next(executor)
 

@@ -2,16 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from harness_spec._internal.dispatch import (
-    Answered,
-    Fact,
-    Raised,
-    Setup,
-    Started,
-    Step,
-    judge,
-    rules,
-)
+from harness_spec._internal.dispatch import Fact, Setup, Step, judge, rules, trace
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.dispatch._cases import cases, charge
@@ -42,10 +33,12 @@ def _control(offer: Offer, run: Callable[[Scenario[Setup, Step]], Sequence[Fact]
     """If not even a plain call works, every verdict would be about the adapter."""
     facts = run(Scenario(plain_setup(offer), (charge(1),)))
     for fact in facts:
-        if isinstance(fact, Raised):
+        if isinstance(fact, trace.Raised):
             raise AdapterError(f"a plain, valid call raised {fact.error}")
-    if not any(isinstance(fact, Started) for fact in facts):
-        got = next((f"`{f.kind or 'ok'}`" for f in facts if isinstance(f, Answered)), "no answer")
+    if not any(isinstance(fact, trace.Started) for fact in facts):
+        got = next(
+            (f"`{f.kind or 'ok'}`" for f in facts if isinstance(f, trace.Answered)), "no answer"
+        )
         raise AdapterError(f"a plain, valid call got {got} and never reached its handler")
 
 

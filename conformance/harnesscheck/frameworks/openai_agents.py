@@ -4,31 +4,10 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from agents import (
-    Agent,
-    FunctionTool,
-    Model,
-    ModelResponse,
-    RunConfig,
-    Runner,
-    RunState,
-    SQLiteSession,
-    ToolExecutionConfig,
-    ToolGuardrailFunctionOutput,
-    ToolInputGuardrail,
-    ToolInputGuardrailData,
-    ToolOutputGuardrail,
-    ToolOutputGuardrailData,
-    TResponseInputItem,
-    Usage,
-    function_tool,
-)
+import agents
+from agents import Agent, Runner
 from agents.items import TResponseOutputItem, TResponseStreamEvent
-from openai.types.responses import (
-    ResponseFunctionToolCall,
-    ResponseOutputMessage,
-    ResponseOutputText,
-)
+from openai.types import responses
 
 from harnesscheck import agent as port
 from harnesscheck._targets.target import Target
@@ -39,7 +18,7 @@ from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, agent_target, 
 __all__ = ["PROFILES", "target_for"]
 
 # The user's agent has whatever context it likes.
-_Build: TypeAlias = Callable[[Model, list[FunctionTool], Setup], Agent[Any]]
+_Build: TypeAlias = Callable[[agents.Model, list[agents.FunctionTool], Setup], Agent[Any]]
 
 _RUNNERS_FEATURES = ("approval", "timeout", "request-limit", "agent.concurrency", "agent.cancel")
 
@@ -48,7 +27,7 @@ def target_for(
     build: _Build,
     *,
     features: Collection[str] = (),
-    run_config: RunConfig | None = None,
+    run_config: agents.RunConfig | None = None,
     context: object = None,
 ) -> Target:
     """A target for the agent that `build(model, tools, setup)` returns, run with these options.
@@ -59,26 +38,28 @@ def target_for(
 
     def adapter(setup: Setup) -> port.Agent:
         tools = [
-            function_tool(t.function, needs_approval=t.needs_approval, timeout=setup.timeout)
+            agents.function_tool(t.function, needs_approval=t.needs_approval, timeout=setup.timeout)
             for t in setup.tools
         ]
         agent = build(_ScriptedModel(setup), tools, setup)
-        return _conversation(agent, setup, run_config or RunConfig(), context)
+        return _conversation(agent, setup, run_config or agents.RunConfig(), context)
 
     return agent_target(adapter, _RUNNERS_FEATURES, features)
 
 
-def _conversation(agent: Agent[Any], setup: Setup, given: RunConfig, context: object) -> port.Agent:
-    session = SQLiteSession("harnesscheck")
+def _conversation(
+    agent: Agent[Any], setup: Setup, given: agents.RunConfig, context: object
+) -> port.Agent:
+    session = agents.SQLiteSession("harnesscheck")
     execution = replace(
-        given.tool_execution or ToolExecutionConfig(),
+        given.tool_execution or agents.ToolExecutionConfig(),
         max_function_tool_concurrency=setup.concurrency,
     )
     # A model in the configuration would override ours, and be a real one.
     config = replace(given, model=None, tracing_disabled=True, tool_execution=execution)
 
     async def run(prompt: str) -> None:
-        source: str | RunState[Any] = prompt
+        source: str | agents.RunState[Any] = prompt
         while True:
             result = await Runner.run(
                 agent,
@@ -98,20 +79,20 @@ def _conversation(agent: Agent[Any], setup: Setup, given: RunConfig, context: ob
     return port.Agent(run=run, close=session.close)
 
 
-class _ScriptedModel(Model):
+class _ScriptedModel(agents.Model):
     def __init__(self, setup: Setup) -> None:
         self._ask, self._items = setup.model, 0
 
     async def get_response(
         self,
         system_instructions: str | None,
-        input: str | list[TResponseInputItem],
+        input: str | list[agents.TResponseInputItem],
         *more: object,
         **options: object,
-    ) -> ModelResponse:
+    ) -> agents.ModelResponse:
         calls = await self._ask([] if isinstance(input, str) else list(_shown(input)))
         output = [self._item(call) for call in calls] or [self._item(None)]
-        return ModelResponse(output, Usage(requests=1), response_id=None)
+        return agents.ModelResponse(output, agents.Usage(requests=1), response_id=None)
 
     def stream_response(
         self, *given: object, **options: object
@@ -121,19 +102,21 @@ class _ScriptedModel(Model):
     def _item(self, call: Call | None) -> TResponseOutputItem:
         self._items += 1
         if call is not None:
-            return ResponseFunctionToolCall(
+            return responses.ResponseFunctionToolCall(
                 type="function_call",
                 id=f"fc_{self._items}",
                 call_id=call.id,
                 name=call.tool,
                 arguments=call.arguments,
             )
-        return ResponseOutputMessage(
+        return responses.ResponseOutputMessage(
             type="message",
             id=f"msg_{self._items}",
             role="assistant",
             status="completed",
-            content=[ResponseOutputText(type="output_text", text=FINAL_ANSWER, annotations=[])],
+            content=[
+                responses.ResponseOutputText(type="output_text", text=FINAL_ANSWER, annotations=[])
+            ],
         )
 
 
@@ -147,22 +130,24 @@ def _shown(items: Sequence[Mapping[str, object]]) -> Iterator[Call | Result]:
 
 def _guardrails(
     setup: Setup,
-) -> tuple[list[ToolInputGuardrail[object]], list[ToolOutputGuardrail[object]]]:
-    def before(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+) -> tuple[list[agents.ToolInputGuardrail[object]], list[agents.ToolOutputGuardrail[object]]]:
+    def before(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
         name, arguments = data.context.tool_name, as_object(data.context.tool_arguments)
         if setup.guard is None or setup.guard(name, arguments or {}):
-            return ToolGuardrailFunctionOutput.allow()
-        return ToolGuardrailFunctionOutput.reject_content(DENIED)
+            return agents.ToolGuardrailFunctionOutput.allow()
+        return agents.ToolGuardrailFunctionOutput.reject_content(DENIED)
 
-    def after(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+    def after(data: agents.ToolOutputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
         if setup.after_call is not None:
             setup.after_call(data.context.tool_name, as_object(data.context.tool_arguments) or {})
-        return ToolGuardrailFunctionOutput.allow()
+        return agents.ToolGuardrailFunctionOutput.allow()
 
-    return [ToolInputGuardrail(before)], [ToolOutputGuardrail(after)]
+    return [agents.ToolInputGuardrail(before)], [agents.ToolOutputGuardrail(after)]
 
 
-def _with_function_tools(model: Model, tools: list[FunctionTool], setup: Setup) -> Agent[object]:
+def _with_function_tools(
+    model: agents.Model, tools: list[agents.FunctionTool], setup: Setup
+) -> Agent[object]:
     for tool in tools:
         tool.tool_input_guardrails, tool.tool_output_guardrails = _guardrails(setup)
     return Agent("payments", model=model, tools=[*tools])
@@ -175,7 +160,7 @@ async def _with_mcp_retries(setup: Setup) -> port.Agent:
     server = InMemoryServer(setup, max_retry_attempts=2, before=before, after=after)
     await server.start()
     agent: Agent[object] = Agent("payments", model=_ScriptedModel(setup), mcp_servers=[server])
-    return _conversation(agent, setup, RunConfig(), None)
+    return _conversation(agent, setup, agents.RunConfig(), None)
 
 
 _GUARDRAILS = ("deny", "after-hook")
@@ -186,6 +171,6 @@ PROFILES: Mapping[str, Target] = {
     "hardened": target_for(
         _with_function_tools,
         features=_GUARDRAILS,
-        run_config=RunConfig(tool_not_found_behavior="return_error_to_model"),
+        run_config=agents.RunConfig(tool_not_found_behavior="return_error_to_model"),
     ),
 }

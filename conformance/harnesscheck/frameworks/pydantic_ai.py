@@ -4,16 +4,8 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from pydantic_ai import (
-    Agent,
-    AgentRunResult,
-    DeferredToolRequests,
-    DeferredToolResults,
-    RunContext,
-    Tool,
-    ToolApproved,
-    UsageLimits,
-)
+import pydantic_ai
+from pydantic_ai import Agent, RunContext
 from pydantic_ai.agent import AbstractAgent, capture_run_conversation
 from pydantic_ai.capabilities import AbstractCapability, ValidatedToolArgs, WrapToolExecuteHandler
 from pydantic_ai.conversation import Conversation
@@ -42,7 +34,7 @@ os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
 # The user's agent has whatever dependencies and output it likes.
-_Build: TypeAlias = Callable[[Model, list[Tool[Any]], Setup], AbstractAgent[Any, Any]]
+_Build: TypeAlias = Callable[[Model, list[pydantic_ai.Tool[Any]], Setup], AbstractAgent[Any, Any]]
 
 
 def target_for(build: _Build, *, features: Collection[str] = (), deps: object = None) -> Target:
@@ -59,8 +51,10 @@ class _Session:
     def __init__(self, build: _Build, setup: Setup, deps: object) -> None:
         self._setup, self._deps, self._limits = setup, deps, setup.limits
         self._conversation: Conversation | None = None
-        tools: list[Tool[Any]] = [
-            Tool(tool.function, requires_approval=tool.needs_approval, timeout=setup.timeout)
+        tools: list[pydantic_ai.Tool[Any]] = [
+            pydantic_ai.Tool(
+                tool.function, requires_approval=tool.needs_approval, timeout=setup.timeout
+            )
             for tool in setup.tools
         ]
         self._agent = build(FunctionModel(self._respond), tools, setup)
@@ -79,28 +73,32 @@ class _Session:
 
     async def _run(self, prompt: str | None) -> None:
         output = await self._invoke(prompt, None)
-        while isinstance(output, DeferredToolRequests):
-            answers = DeferredToolResults()
+        while isinstance(output, pydantic_ai.DeferredToolRequests):
+            answers = pydantic_ai.DeferredToolResults()
             for call in output.approvals:
                 arguments = as_object(call.args_as_json_str()) or {}
                 review = await self._setup.review(call.tool_name, arguments)
                 edited = None if review.arguments is None else dict(review.arguments)
-                answers.approvals[call.tool_call_id] = review.approved and ToolApproved(
+                answers.approvals[call.tool_call_id] = review.approved and pydantic_ai.ToolApproved(
                     override_args=edited
                 )
             output = await self._invoke(None, answers)
 
-    async def _invoke(self, prompt: str | None, answers: DeferredToolResults | None) -> object:
-        limits = UsageLimits(
+    async def _invoke(
+        self, prompt: str | None, answers: pydantic_ai.DeferredToolResults | None
+    ) -> object:
+        limits = pydantic_ai.UsageLimits(
             tool_calls_limit=self._limits.tool_calls, request_limit=self._limits.model_requests
         )
         with capture_run_conversation() as captured:
             try:
-                result: AgentRunResult[str | DeferredToolRequests] = await self._agent.run(
+                result: pydantic_ai.AgentRunResult[
+                    str | pydantic_ai.DeferredToolRequests
+                ] = await self._agent.run(
                     prompt,
                     conversation=self._conversation,  # it carries the usage, too
                     deferred_tool_results=answers,
-                    output_type=[str, DeferredToolRequests],
+                    output_type=[str, pydantic_ai.DeferredToolRequests],
                     usage_limits=limits,
                     deps=self._deps,
                     infer_name=False,

@@ -3,21 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from harness_spec._internal.gate import (
-    Ask,
-    Consulted,
-    Dispatched,
-    Ended,
-    Escaped,
-    Fact,
-    Reply,
-    Setup,
-    Step,
-    UserGate,
-    judge,
-    judge_rerun,
-    rules,
-)
+from harness_spec._internal.gate import Fact, Setup, Step, judge, judge_rerun, rules, trace
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.gate._cases import cases
@@ -49,18 +35,18 @@ def _plan(effort: Effort, offer: Offer) -> Plan:
 
 def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
     """A chain that is not wired up runs nothing, and would pass for one that refuses well."""
-    custom = (UserGate("guard", ()),) if "custom-gates" in offer.features else ()
-    facts = play(Scenario(Setup(custom=custom), (Ask(1, "read"),)))
+    custom = (trace.UserGate("guard", ()),) if "custom-gates" in offer.features else ()
+    facts = play(Scenario(Setup(custom=custom), (trace.Ask(1, "read"),)))
     for fact in facts:
-        if isinstance(fact, Escaped):
+        if isinstance(fact, trace.Escaped):
             raise AdapterError(f"a plain call that no gate denies raised {fact.error}")
-        if isinstance(fact, Ended) and fact.output and fact.output.shown is None:
+        if isinstance(fact, trace.Ended) and fact.output and fact.output.shown is None:
             raise AdapterError(
                 "a plain call succeeded, but the report's `shown` has no text for it"
             )
-    if Dispatched(1) not in facts:
+    if trace.Dispatched(1) not in facts:
         raise AdapterError("a plain call that no gate denies never reached setup.run")
-    if custom and Consulted(1, "guard") not in facts:
+    if custom and trace.Consulted(1, "guard") not in facts:
         raise AdapterError("'custom-gates' is declared, but setup.custom was never consulted")
 
 
@@ -72,12 +58,12 @@ def _strategy(setup: Setup, offer: Offer) -> "SearchStrategy[Step]":
     texts = st.lists(pieces, max_size=3).map("".join)
     values = texts | st.lists(texts, max_size=2) | st.fixed_dictionaries({"inner": texts})
     return st.builds(
-        Ask,
+        trace.Ask,
         turn=st.integers(1, 12),
         tool=st.sampled_from(TOOLS),
         arguments=st.dictionaries(st.sampled_from(("cmd", "path")), values),
         tokens=st.integers(0, 50),
-        reply=st.sampled_from(Reply),
+        reply=st.sampled_from(trace.Reply),
     )
 
 

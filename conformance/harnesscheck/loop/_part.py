@@ -2,18 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from harness_spec._internal.loop import (
-    Fact,
-    Hooked,
-    Moved,
-    Planned,
-    Raised,
-    Setup,
-    Step,
-    judge,
-    judge_rerun,
-    rules,
-)
+from harness_spec._internal.loop import Fact, Setup, Step, judge, judge_rerun, rules, trace
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.loop import _cases
@@ -44,14 +33,14 @@ def _plan(effort: Effort, offer: Offer) -> Plan:
 def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
     facts = play(Scenario(Setup(((1,),)), ()))
     for fact in facts:
-        if isinstance(fact, Raised) and fact.message.startswith(_SLIPS):
+        if isinstance(fact, trace.Raised) and fact.message.startswith(_SLIPS):
             raise AdapterError(f"a plan of one plain step raised {fact.message}")
     seen = set(map(type, facts))
-    if Planned not in seen:
+    if trace.Planned not in seen:
         raise AdapterError("`run` never called setup.planner")
-    if Hooked not in seen:
+    if trace.Hooked not in seen:
         raise AdapterError("no hook fired: register each of setup.hooks with the loop")
-    if "every-state" in offer.features and Moved not in seen:
+    if "every-state" in offer.features and trace.Moved not in seen:
         raise AdapterError("the feature 'every-state' needs setup.moved to be called")
 
 

@@ -2,31 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness_spec._internal.loop import (
-    Act,
-    Fact,
-    Gave,
-    Hooked,
-    Logged,
-    Moved,
-    Planned,
-    PlannedStep,
-    Raised,
-    Rebuilding,
-    Rebuilt,
-    Returned,
-    Scribbled,
-    Setup,
-)
+from harness_spec._internal.loop import Fact, Setup, trace
 from harness_spec.loop import Budget, Input, Reason, Topic
 from harnesscheck._core.part import Line, Timeline
 from harnesscheck._core.text import brief
 
 _ACTS = {
-    Act.EDIT: "sets the amount to 0",
-    Act.ABORT: "aborts the call",
-    Act.REVIEW: "asks for review",
-    Act.CRASH: "raises",
+    trace.Act.EDIT: "sets the amount to 0",
+    trace.Act.ABORT: "aborts the call",
+    trace.Act.REVIEW: "asks for review",
+    trace.Act.CRASH: "raises",
 }
 _SHOWN = 8  # steps of a plan, and events of a log
 
@@ -43,18 +28,18 @@ def _lines(facts: Sequence[Fact]) -> Iterator[Line]:
     hooks: list[str] = []
     for index, fact in enumerate(facts):
         at_ms = getattr(fact, "at_ms", at_ms)
-        if isinstance(fact, Hooked) and fact.act is Act.NOTHING:
+        if isinstance(fact, trace.Hooked) and fact.act is trace.Act.NOTHING:
             # One line for a run of hooks that do nothing, or they would drown the timeline.
             hooks.append(_hook(fact))
             following = facts[index + 1] if index + 1 < len(facts) else None
-            if not (isinstance(following, Hooked) and following.act is Act.NOTHING):
+            if not (isinstance(following, trace.Hooked) and following.act is trace.Act.NOTHING):
                 yield Line(index, f"  hooks: {_some(hooks)}", at_ms)
                 hooks = []
-        elif isinstance(fact, Logged):
+        elif isinstance(fact, trace.Logged):
             if text := _log(fact, length):
                 yield Line(index, text, at_ms)
             length = fact.kept + len(fact.events)
-        elif isinstance(fact, Returned):
+        elif isinstance(fact, trace.Returned):
             yield Line(index, _say(fact), at_ms, "session", fact.reason or "")
         else:
             yield Line(index, _say(fact), at_ms)
@@ -62,36 +47,36 @@ def _lines(facts: Sequence[Fact]) -> Iterator[Line]:
 
 def _say(fact: Fact) -> str:
     match fact:
-        case Gave():
+        case trace.Gave():
             return _input(fact)
-        case Planned(steps=None):
+        case trace.Planned(steps=None):
             return "  the planner raises"
-        case Planned():
+        case trace.Planned():
             return f"  plan: {_some([_step(step) for step in fact.steps or ()]) or 'empty'}"
-        case Hooked():
+        case trace.Hooked():
             return f"  {_hook(fact)} {_ACTS.get(fact.act, fact.act)}"
-        case Moved():
+        case trace.Moved():
             return f"  in {fact.state}"
-        case Returned(reason=None):
+        case trace.Returned(reason=None):
             return f"  returns the final result, in {fact.state}"
-        case Returned(reason=Reason.TOOL_CALL):
+        case trace.Returned(reason=Reason.TOOL_CALL):
             calls = ", ".join(f"{c.name}({brief(c.arguments, 48)})" for c in fact.calls)
             return f"  requests {calls}, in {fact.state}"
-        case Returned():
+        case trace.Returned():
             return f"  pauses for {fact.reason}, in {fact.state}"
-        case Raised():
+        case trace.Raised():
             return f"  raises {fact.message}, in {fact.state}"
-        case Scribbled():
+        case trace.Scribbled():
             return "the caller edits the arguments and results that it holds"
-        case Rebuilding():
+        case trace.Rebuilding():
             return "a new session is built from the event log"
-        case Rebuilt():
+        case trace.Rebuilt():
             return f"  it is in {fact.state}" if fact.state else f"  raises {fact.message}"
         case _:
             return ""
 
 
-def _input(fact: Gave) -> str:
+def _input(fact: trace.Gave) -> str:
     if fact.input is Input.RESULT:
         results = (f"{r.call} {f'failed ({r.error})' if r.error else 'ok'}" for r in fact.results)
         return f"resume with a result: {', '.join(results)}"
@@ -108,16 +93,16 @@ def _limits(budget: Budget, sign: str) -> str:
     return ", ".join(f"{name}{sign}{n:g}" for name, n in limits.items() if n is not None)
 
 
-def _step(step: PlannedStep) -> str:
+def _step(step: trace.PlannedStep) -> str:
     return f"{step.name} ({' + '.join(call.name for call in step.calls) or 'no call'})"
 
 
-def _hook(fact: Hooked) -> str:
+def _hook(fact: trace.Hooked) -> str:
     about = brief(fact.message) if fact.topic is Topic.ON_ERROR else fact.name
     return f"{fact.topic}{'#2' if fact.subscriber else ''}{f'({about})' if about else ''}"
 
 
-def _log(fact: Logged, length: int) -> str:
+def _log(fact: trace.Logged, length: int) -> str:
     if fact.kept < length:
         now = f"{fact.events[0].type} {brief(fact.events[0].data, 90)}" if fact.events else "gone"
         return f"  event {fact.kept + 1} is now {now}"

@@ -4,18 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from harness_spec._internal.task import (
-    Fact,
-    Process,
-    Raised,
-    Read,
-    Render,
-    Setup,
-    Step,
-    judge,
-    judge_rerun,
-    rules,
-)
+from harness_spec._internal.task import Fact, Setup, Step, judge, judge_rerun, rules, trace
 from harness_spec.task import PostProcess
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
@@ -41,13 +30,17 @@ _REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=0, moves=8)
 
 def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
     """A function that raises on the plainest input is miswired, and would seem to reject all."""
-    steps = (Read((line(record()),)), Render(record()), Process(PostProcess.NONE, "x"))
+    steps = (
+        trace.Read((line(record()),)),
+        trace.Render(record()),
+        trace.Process(PostProcess.NONE, "x"),
+    )
     facts = play(Scenario(Setup(), steps))
     if not facts:
         raise AdapterError("the Toolkit has none of read, render and post_process")
-    names = {Read: "read", Render: "render", Process: "post_process"}
+    names = {trace.Read: "read", trace.Render: "render", trace.Process: "post_process"}
     for fact in facts:
-        if isinstance(fact, Raised):
+        if isinstance(fact, trace.Raised):
             function = names[type(fact.step)]
             raise AdapterError(f"{function} raised on the plainest valid input: {fact.error}")
 
@@ -60,12 +53,12 @@ def _drawn_steps() -> "SearchStrategy[Step]":
 
     def generations(rule: PostProcess) -> "SearchStrategy[Step]":
         pieces = st.sampled_from(PIECES[rule]) | st.characters(min_codepoint=32, max_codepoint=126)
-        return st.lists(pieces, max_size=12).map(lambda parts: Process(rule, "".join(parts)))
+        return st.lists(pieces, max_size=12).map(lambda parts: trace.Process(rule, "".join(parts)))
 
     records = valid_records() | records_with_one_fault().map(lambda pair: pair[0])
     return st.one_of(
-        records.map(lambda one: Read((line(one),))),
-        valid_records().map(Render),
+        records.map(lambda one: trace.Read((line(one),))),
+        valid_records().map(trace.Render),
         st.sampled_from(PostProcess).flatmap(generations),
     )
 

@@ -6,19 +6,7 @@ from functools import partial
 from typing import cast
 
 from harness_spec import JsonObject
-from harness_spec._internal.task import (
-    Fact,
-    Process,
-    Processed,
-    Raised,
-    Read,
-    Render,
-    Rendered,
-    Setup,
-    Step,
-    WasRead,
-    bytes_of,
-)
+from harness_spec._internal.task import Fact, Setup, Step, trace
 from harness_spec.task import Task
 from harnesscheck._core.errors import AbortedRun, AdapterError
 from harnesscheck._core.part import Binding
@@ -45,14 +33,14 @@ class TaskWorld:
         except (AbortedRun, AdapterError):
             raise
         except Exception as error:
-            return [Raised(step, describe(error))]
+            return [trace.Raised(step, describe(error))]
         match step:
-            case Read(lines):
-                return [WasRead(lines, *_as_json(result))]
-            case Render(record):
-                return [Rendered(record, _text("render", result))]
-            case Process(rule, generation):
-                return [Processed(rule, generation, _text("post_process", result))]
+            case trace.Read(lines):
+                return [trace.WasRead(lines, *_as_json(result))]
+            case trace.Render(record):
+                return [trace.Rendered(record, _text("render", result))]
+            case trace.Process(rule, generation):
+                return [trace.Processed(rule, generation, _text("post_process", result))]
 
     def close(self) -> None:
         self._runtime.close()
@@ -60,11 +48,13 @@ class TaskWorld:
     def _call_for(self, step: Step) -> Callable[[], object] | None:
         toolkit = self._toolkit
         match step:
-            case Read(lines) if toolkit.read:
-                return partial(toolkit.read, b"".join(bytes_of(line) + b"\n" for line in lines))
-            case Render(record) if toolkit.render:
+            case trace.Read(lines) if toolkit.read:
+                return partial(
+                    toolkit.read, b"".join(trace.bytes_of(line) + b"\n" for line in lines)
+                )
+            case trace.Render(record) if toolkit.render:
                 return partial(toolkit.render, cast(Task, copy_object(record)))
-            case Process(rule, generation) if toolkit.post_process:
+            case trace.Process(rule, generation) if toolkit.post_process:
                 return partial(toolkit.post_process, rule.value, generation)
         return None
 

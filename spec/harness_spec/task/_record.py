@@ -13,24 +13,15 @@ from functools import lru_cache
 from harness_spec._json import Json, JsonObject
 from harness_spec._rule import Rule
 from harness_spec.task import _rules as rules
-from harness_spec.task._values import (
-    LETTERS,
-    MAX_EXAMPLES,
-    OPTIONAL,
-    REQUIRED,
-    Category,
-    Fault,
-    Metric,
-    PostProcess,
-    metric_suits,
-)
+from harness_spec.task import _values as values
+from harness_spec.task._values import Category, Fault, Metric, PostProcess
 
 _Check = Callable[[Json], Sequence[Fault]]
 
-_REQUIRED = frozenset(REQUIRED)
+_REQUIRED = frozenset(values.REQUIRED)
 _EXAMPLE_KEYS = frozenset({"prompt", "completion"})
 _METRICS = frozenset(metric.value for metric in Metric)
-_SUITED = {c.value: tuple(m.value for m in Metric if metric_suits(c, m)) for c in Category}
+_SUITED = {c.value: tuple(m.value for m in Metric if values.metric_suits(c, m)) for c in Category}
 _SOUND_WORDS = frozenset(
     (category, metric, post.value)
     for category, metrics in _SUITED.items()
@@ -49,7 +40,7 @@ def _is_sound(record: JsonObject) -> bool:
     has_examples, has_metadata = "few_shot_examples" in record, "metadata" in record
     try:
         return not (
-            len(record) != len(REQUIRED) + has_examples + has_metadata
+            len(record) != len(values.REQUIRED) + has_examples + has_metadata
             or (record["category"], record["metric_name"], record["post_process"])
             not in _SOUND_WORDS
             or _task_id(record["task_id"])
@@ -70,7 +61,7 @@ def _every_fault(record: JsonObject) -> list[Fault]:
         if wrong := check(value) if check else _unknown(name):
             found += wrong
     if not record.keys() >= _REQUIRED:
-        found += (_missing(name) for name in REQUIRED if name not in record)
+        found += (_missing(name) for name in values.REQUIRED if name not in record)
     category, metric = record.get("category"), record.get("metric_name")
     if type(category) is str and category in _SUITED:
         if metric not in _SUITED[category] and type(metric) is str and metric in _METRICS:
@@ -129,9 +120,9 @@ def _one_letter(targets: Json) -> Sequence[Fault]:
         return ()  # a fault in any category
     if len(targets) > 1:
         return _bad("targets", f"an mcq task has one target, not {len(targets)}", "keep one letter")
-    if targets[0] not in LETTERS and type(targets[0]) is str:
+    if targets[0] not in values.LETTERS and type(targets[0]) is str:
         problem = f"{quote(targets[0])} is not a letter from A to E"
-        return _bad("targets[0]", problem, _suggest(targets[0], LETTERS))
+        return _bad("targets[0]", problem, _suggest(targets[0], values.LETTERS))
     return ()
 
 
@@ -139,9 +130,9 @@ def _examples(value: Json) -> Sequence[Fault]:
     if type(value) is not list:
         return _not_a("list", "few_shot_examples", value)
     found: list[Fault] = []
-    if len(value) > MAX_EXAMPLES:
+    if len(value) > values.MAX_EXAMPLES:
         problem = f"there are {len(value)} examples"
-        found += _bad("few_shot_examples", problem, f"keep at most {MAX_EXAMPLES}")
+        found += _bad("few_shot_examples", problem, f"keep at most {values.MAX_EXAMPLES}")
     for index, example in enumerate(value):
         if not (
             type(example) is dict
@@ -198,7 +189,9 @@ _CHECKS: Mapping[str, _Check] = {
 
 
 def _unknown(name: str) -> Sequence[Fault]:
-    hint = _suggest(name, REQUIRED + OPTIONAL, "remove it, or move it into `metadata`")
+    hint = _suggest(
+        name, values.REQUIRED + values.OPTIONAL, "remove it, or move it into `metadata`"
+    )
     return [Fault(rules.UNKNOWN_FIELD_REJECTED, name, "unknown field", hint)]
 
 
@@ -213,7 +206,7 @@ def _unsuited(category: str, metric: str) -> Fault:
 
 
 def _not_a(wanted: str, field: str, value: Json) -> Sequence[Fault]:
-    if value is None and field in OPTIONAL:
+    if value is None and field in values.OPTIONAL:
         hint = "leave the field out"
     elif wanted == "string" and isinstance(value, int | float):
         hint = "put it in quotes"

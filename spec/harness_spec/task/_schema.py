@@ -1,15 +1,8 @@
 """The record as a JSON Schema, built from the validator's own tables."""
 
 from harness_spec._json import Json, JsonObject
-from harness_spec.task._values import (
-    LETTERS,
-    MAX_EXAMPLES,
-    METRICS,
-    REQUIRED,
-    Category,
-    Metric,
-    PostProcess,
-)
+from harness_spec.task import _values as values
+from harness_spec.task._values import Category, Metric, PostProcess
 
 # Spelled out, because `\s` differs from one regex engine to the next.
 _SPACE = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
@@ -38,19 +31,25 @@ def json_schema() -> JsonObject:
             "targets": {"type": "array", "items": text, "minItems": 1},
             "metric_name": {"enum": [metric.value for metric in Metric]},
             "post_process": {"enum": [rule.value for rule in PostProcess]},
-            "few_shot_examples": {"type": "array", "items": example, "maxItems": MAX_EXAMPLES},
+            "few_shot_examples": {
+                "type": "array",
+                "items": example,
+                "maxItems": values.MAX_EXAMPLES,
+            },
             "metadata": {"type": "object"},
         },
-        "required": list(REQUIRED),
+        "required": list(values.REQUIRED),
         "additionalProperties": False,
         "allOf": [_for(category) for category in Category],
     }
 
 
 def _for(category: Category) -> JsonObject:
-    demands: dict[str, Json] = {"metric_name": {"enum": [m.value for m in METRICS[category]]}}
+    demands: dict[str, Json] = {
+        "metric_name": {"enum": [m.value for m in values.METRICS[category]]}
+    }
     if category is Category.MCQ:
-        demands["targets"] = {"items": {"enum": list(LETTERS)}, "maxItems": 1}
+        demands["targets"] = {"items": {"enum": list(values.LETTERS)}, "maxItems": 1}
     return {
         "if": {"properties": {"category": {"const": category.value}}, "required": ["category"]},
         "then": {"properties": demands},

@@ -10,16 +10,16 @@ from harness_impl.task import Problem, Task, read_tasks
 from harness_impl.task._lines import Readable
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.text import plural, printable
-from harnesscheck._reporting.terminal import Progress
+from harnesscheck._reporting.terminal import ProgressLine
 
 _T = TypeVar("_T")
 _SHOWN = 10  # faults that `render` and `score` print for a file; `validate` prints all
 
 
-class Source:
+class TaskFile:
     """A file named on the command line, or standard input for `-`."""
 
-    def __init__(self, path: str, progress: Progress) -> None:
+    def __init__(self, path: str, progress: ProgressLine) -> None:
         self.path = path
         self.name = "<stdin>" if path == "-" else printable(path)
         self.faults = 0
@@ -80,7 +80,7 @@ def keep_inputs_safe(output: str | None, *inputs: str) -> None:
 class _Watched:
     """Shows progress by the block read, which costs nothing for each line."""
 
-    def __init__(self, file: BinaryIO, name: str, progress: Progress) -> None:
+    def __init__(self, file: BinaryIO, name: str, progress: ProgressLine) -> None:
         self._file, self._name, self._progress, self._done = file, name, progress, 0
 
     def read(self, size: int, /) -> bytes:

@@ -7,15 +7,15 @@ import tempfile
 from argparse import Namespace
 
 from harness_impl.task import render
-from harnesscheck._cli.tasks._input import Source
-from harnesscheck._reporting.terminal import Progress
+from harnesscheck._cli.tasks._input import TaskFile
+from harnesscheck._reporting.terminal import ProgressLine
 
 
 def render_file(args: Namespace) -> int:
     # Nothing is printed before the last line has been checked: a model may be reading the pipe.
     with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="ascii") as waiting:
-        with Progress() as progress:
-            source, valid = Source(args.tasks, progress), 0
+        with ProgressLine() as progress:
+            source, valid = TaskFile(args.tasks, progress), 0
             for task in source.valid_tasks():
                 waiting.write(
                     json.dumps({"task_id": task["task_id"], "prompt": render(task)}) + "\n"

@@ -8,27 +8,27 @@ from harness_impl.task import CannotScore, Problem, Task, read_generations, scor
 from harness_impl.task._lines import EMPTY
 from harness_impl.task._score import require_means
 from harness_spec.task import Metric
-from harnesscheck._cli.tasks._input import Source, keep_inputs_safe
+from harnesscheck._cli.tasks._input import TaskFile, keep_inputs_safe
 from harnesscheck._cli.tasks._sheet import Sheet
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import write_json
 from harnesscheck._core.text import plural
-from harnesscheck._reporting.terminal import Progress
+from harnesscheck._reporting.terminal import ProgressLine
 
 
 def score_files(args: Namespace) -> int:
     if args.tasks == args.generations == "-":
         raise UsageError("TASKS and GENERATIONS cannot both be standard input")
     keep_inputs_safe(args.json, args.tasks, args.generations)
-    with Progress() as progress:
-        source = Source(args.tasks, progress)
+    with ProgressLine() as progress:
+        source = TaskFile(args.tasks, progress)
         tasks = {task["task_id"]: task for task in source.valid_tasks()}
         if source.is_refused(len(tasks), args.allow_bad_tasks):
             return 1
         sheet = Sheet(task_faults=source.faults)
         try:
             _check_means(tasks, args.allow_code_exec)
-            texts = _match(Source(args.generations, progress), tasks, sheet)
+            texts = _match(TaskFile(args.generations, progress), tasks, sheet)
             if sheet.errors and not (texts or sheet.unknown):
                 return 1  # not a file of generations, and a table of zeros would only mislead
             _score_all(tasks, texts, sheet, args, progress)
@@ -50,7 +50,7 @@ def _check_means(tasks: Mapping[str, Task], allow_code_exec: bool) -> None:
     require_means(map(Metric, sorted(set(metrics))), allow_code_exec)
 
 
-def _match(source: Source, tasks: Mapping[str, Task], sheet: Sheet) -> dict[str, str]:
+def _match(source: TaskFile, tasks: Mapping[str, Task], sheet: Sheet) -> dict[str, str]:
     """Each task's first generation. What else the file holds goes on the sheet."""
     texts: dict[str, str] = {}
     for item in source.through(read_generations):
@@ -72,7 +72,7 @@ def _score_all(
     texts: Mapping[str, str],
     sheet: Sheet,
     args: Namespace,
-    progress: Progress,
+    progress: ProgressLine,
 ) -> None:
     for done, (task_id, task) in enumerate(tasks.items()):
         progress.show(f"{done:,} of {len(tasks):,} tasks scored")

@@ -8,10 +8,10 @@ from itertools import chain
 
 from harness_impl.task import Problem, read_tasks
 from harness_spec import JsonObject
-from harnesscheck._cli.tasks._input import Source, keep_inputs_safe
+from harnesscheck._cli.tasks._input import TaskFile, keep_inputs_safe
 from harnesscheck._core.files import FORMAT, write_pieces
 from harnesscheck._core.text import plural
-from harnesscheck._reporting.terminal import Progress
+from harnesscheck._reporting.terminal import ProgressLine
 
 
 def validate_file(args: Namespace) -> int:
@@ -20,8 +20,8 @@ def validate_file(args: Namespace) -> int:
     valid = errors = 0
     # The errors wait on disk, since a file may have millions.
     with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="ascii") as waiting:
-        with Progress() as progress:
-            source = Source(args.tasks, progress)
+        with ProgressLine() as progress:
+            source = TaskFile(args.tasks, progress)
             for item in source.through(read_tasks):
                 if not isinstance(item, Problem):
                     valid += 1

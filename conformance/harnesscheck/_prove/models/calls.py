@@ -9,17 +9,8 @@ from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
 
-from harness_spec._internal.dispatch import (
-    Admission,
-    KeyEvent,
-    KeyState,
-    admit,
-    busy_after_release,
-    busy_after_request,
-    keeps_outcome,
-    may_have_committed,
-    next_key_state,
-)
+from harness_spec._internal import dispatch
+from harness_spec._internal.dispatch import Admission, KeyEvent, KeyState
 from harness_spec.dispatch import Kind, should_retry
 from harnesscheck._core.claim import Broken
 from harnesscheck._prove.explore import Exploration, Move, explore
@@ -82,7 +73,7 @@ def _check(pool: Pool) -> None:
 def _arrive(pool: Pool, keyed: bool) -> Pool:
     """Only two admissions wait: any other is answered at once."""
     pool = pool._replace(to_come=pool.to_come - 1)
-    admission = admit(True, True, pool.key if keyed else KeyState.FREE, keyed, True)
+    admission = dispatch.admit(True, True, pool.key if keyed else KeyState.FREE, keyed, True)
     if admission is Admission.EXECUTE:
         pool = _tell(pool, KeyEvent.RESERVED) if keyed else pool
         return _request(pool, Execution(keyed, Phase.QUEUED, callers=1))
@@ -113,7 +104,7 @@ def _progress(rest: Pool, one: Execution) -> Iterator[Move[Pool]]:
 
 
 def _request(rest: Pool, one: Execution) -> Pool:
-    busy = busy_after_request(rest.busy, rest.slots)
+    busy = dispatch.busy_after_request(rest.busy, rest.slots)
     if busy == rest.busy:
         return _with(rest, one._replace(phase=Phase.QUEUED))
     return _start(rest._replace(busy=busy), one)
@@ -125,7 +116,7 @@ def _start(rest: Pool, one: Execution) -> Pool:
 
 def _release(label: str, pool: Pool) -> Iterator[Move[Pool]]:
     waiting = [e for e in pool.executions if e.phase is Phase.QUEUED]
-    busy = busy_after_release(pool.busy, bool(waiting))
+    busy = dispatch.busy_after_release(pool.busy, bool(waiting))
     if busy == pool.busy and waiting:
         for waiter in dict.fromkeys(waiting):
             yield Move(f"{label}, and a waiter starts", _start(_without(pool, waiter), waiter))
@@ -134,7 +125,7 @@ def _release(label: str, pool: Pool) -> Iterator[Move[Pool]]:
 
 
 def _failed(rest: Pool, one: Execution, kind: Kind) -> Pool:
-    one = one._replace(unknown=one.unknown or may_have_committed(kind))
+    one = one._replace(unknown=one.unknown or dispatch.may_have_committed(kind))
     if should_retry(kind, rest.idempotent, one.attempts, rest.max_attempts):
         return _with(rest, one._replace(phase=Phase.BACKING_OFF))
     return _finish(rest, one, succeeded=False)
@@ -150,14 +141,14 @@ def _leave(rest: Pool, one: Execution) -> Pool:
 
 
 def _finish(rest: Pool, one: Execution, succeeded: bool) -> Pool:
-    kept = one.keyed and keeps_outcome(succeeded, one.unknown, rest.idempotent)
+    kept = one.keyed and dispatch.keeps_outcome(succeeded, one.unknown, rest.idempotent)
     if one.keyed:
         rest = _tell(rest, KeyEvent.OUTCOME_KEPT if kept else KeyEvent.OUTCOME_DROPPED)
     return _with(rest, Execution(kept, Phase.FINISHED, callers=0, strays=one.strays))
 
 
 def _tell(pool: Pool, event: KeyEvent) -> Pool:
-    return pool._replace(key=next_key_state(pool.key, event))
+    return pool._replace(key=dispatch.next_key_state(pool.key, event))
 
 
 def _with(rest: Pool, one: Execution) -> Pool:

@@ -9,31 +9,19 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from harness_spec import loop
 from harness_spec._internal.loop import extended, leave_executing
-from harness_spec.loop import (
-    Budget,
-    Choice,
-    Input,
-    Limit,
-    State,
-    Trigger,
-    Usage,
-    Work,
-    accepts,
-    forbidding,
-    next_state,
-    reflect,
-)
+from harness_spec.loop import Budget, State, Trigger, Usage
 from harnesscheck._core.claim import Broken
 from harnesscheck._prove.explore import Exploration, Move, explore
 
 STEPS, BATCH, LEFT = 3, 2, 2
 
 _ONE_MORE = {
-    Limit.TURNS: Budget(turns=1),
-    Limit.TOOL_CALLS: Budget(tool_calls=1),
-    Limit.TIME: Budget(time_ms=1),
-    Limit.MODEL_REQUESTS: Budget(model_requests=1),
+    loop.Limit.TURNS: Budget(turns=1),
+    loop.Limit.TOOL_CALLS: Budget(tool_calls=1),
+    loop.Limit.TIME: Budget(time_ms=1),
+    loop.Limit.MODEL_REQUESTS: Budget(model_requests=1),
 }
 
 
@@ -41,10 +29,10 @@ class Session(NamedTuple):
     left: Budget
     state: State = State.IDLE
     paused_in: State | None = None
-    stopped_by: Limit | None = None
+    stopped_by: loop.Limit | None = None
     steps: int = 0  # of the plan, not yet started
     calls: int = 0  # of this step, not yet requested or aborted
-    choice: Choice | None = None  # made in REFLECTING, and not yet acted on
+    choice: loop.Choice | None = None  # made in REFLECTING, and not yet acted on
 
 
 class Sessions:
@@ -70,24 +58,26 @@ class Sessions:
 
 
 def _caller(now: Session) -> Iterator[Move[Session]]:
-    takes = [given for given in Input if accepts(now.state, now.paused_in is not None, given)]
-    if Input.RUN in takes:
+    takes = [
+        given for given in loop.Input if loop.accepts(now.state, now.paused_in is not None, given)
+    ]
+    if loop.Input.RUN in takes:
         yield Move("run", _fire(now, Trigger.RUN))
-    if Input.RESULT in takes:
+    if loop.Input.RESULT in takes:
         yield Move("the results come", _fire(now, Trigger.ANSWER))
-    if Input.RESUME in takes:
+    if loop.Input.RESUME in takes:
         yield Move("resume", _fire(now, Trigger.RESUME))
         if now.stopped_by is not None:
             richer = now._replace(left=extended(now.left, _ONE_MORE[now.stopped_by]))
             yield Move(f"resume with more {now.stopped_by}", _fire(richer, Trigger.RESUME))
-    if Input.CLOSE in takes:  # optional, or every session would reach DONE by giving up
+    if loop.Input.CLOSE in takes:  # optional, or every session would reach DONE by giving up
         yield Move("close", _fire(now, Trigger.CLOSE), optional=True)
 
 
 def _plan(now: Session) -> Iterator[Move[Session]]:
     if now.steps:
         yield from _start_step(now, Trigger.COMMIT)
-    elif limit := forbidding(Work.PLAN, Usage(), now.left):
+    elif limit := loop.forbidding(loop.Work.PLAN, Usage(), now.left):
         yield Move(f"it pauses for {limit}", _pause(now, limit))
     else:
         paid = now._replace(left=replace(now.left, model_requests=_less(now.left.model_requests)))
@@ -99,7 +89,7 @@ def _plan(now: Session) -> Iterator[Move[Session]]:
 def _start_step(now: Session, trigger: Trigger) -> Iterator[Move[Session]]:
     if now.steps == 0:
         raise Broken("a step is started that the plan does not have")
-    if limit := forbidding(Work.STEP, Usage(), now.left):
+    if limit := loop.forbidding(loop.Work.STEP, Usage(), now.left):
         yield Move(f"it pauses for {limit}", _pause(now, limit))
         return
     left = replace(now.left, turns=_less(now.left.turns))
@@ -113,7 +103,7 @@ def _execute(now: Session) -> Iterator[Move[Session]]:
         yield Move("a hook aborts a call", now._replace(calls=now.calls - 1), optional=True)
     cleared, limit = 0, None
     while cleared < now.calls:
-        if limit := forbidding(Work.CALL, Usage(tool_calls=cleared), now.left):
+        if limit := loop.forbidding(loop.Work.CALL, Usage(tool_calls=cleared), now.left):
             break
         cleared += 1
     trigger = leave_executing(cleared > 0, limit is not None)
@@ -129,13 +119,13 @@ def _reflect(now: Session) -> Iterator[Move[Session]]:
     if now.calls:
         yield Move("the rest of the batch", _fire(now, Trigger.NEXT))
     elif now.choice is None:
-        for bad_call, wish in product((False, True), (None, *Choice)):
-            choice = reflect(now.steps > 0, bad_call, wish)
+        for bad_call, wish in product((False, True), (None, *loop.Choice)):
+            choice = loop.reflect(now.steps > 0, bad_call, wish)
             yield Move(f"it chooses {choice}", now._replace(choice=choice), bad_call or bool(wish))
-    elif now.choice is Choice.NEXT:
+    elif now.choice is loop.Choice.NEXT:
         yield from _start_step(now, Trigger.NEXT)
     else:
-        trigger = Trigger.REPLAN if now.choice is Choice.REPLAN else Trigger.FINISH
+        trigger = Trigger.REPLAN if now.choice is loop.Choice.REPLAN else Trigger.FINISH
         yield Move(trigger, _fire(now, trigger)._replace(steps=0, choice=None))
 
 
@@ -148,12 +138,12 @@ def _less(left: int | None, spent: int = 1) -> int | None:
     return None if left is None else left - spent
 
 
-def _pause(now: Session, limit: Limit | None) -> Session:
+def _pause(now: Session, limit: loop.Limit | None) -> Session:
     return _fire(now, Trigger.PAUSE)._replace(paused_in=now.state, stopped_by=limit)
 
 
 def _fire(now: Session, trigger: Trigger) -> Session:
-    state = next_state(now.state, trigger, now.paused_in)
+    state = loop.next_state(now.state, trigger, now.paused_in)
     if state is None:
         raise Broken(f"the table has no move {trigger} from {now.state}")
     return now._replace(state=state, paused_in=None, stopped_by=None)

@@ -25,7 +25,7 @@ class Code(IntEnum):
     BAD_PARAMS = -32602
 
 
-class Clock(StrEnum):
+class ClockKind(StrEnum):
     VIRTUAL = "virtual"
     REAL = "real"
 
@@ -36,7 +36,7 @@ class Greeting:
 
     protocol: int
     parts: Mapping[str, tuple[str, ...]]
-    clock: Clock = Clock.VIRTUAL
+    clock: ClockKind = ClockKind.VIRTUAL
 
 
 def request(number: int, method: str, params: JsonObject) -> JsonObject:

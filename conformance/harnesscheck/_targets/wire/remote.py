@@ -12,7 +12,7 @@ from harnesscheck._core.part import Offer, SomePart, World
 from harnesscheck._core.text import brief, did_you_mean
 from harnesscheck._targets.target import offer_of
 from harnesscheck._targets.wire.connection import Connection
-from harnesscheck._targets.wire.messages import PROTOCOL, Clock, Greeting
+from harnesscheck._targets.wire.messages import PROTOCOL, ClockKind, Greeting
 
 TIME_TO_START = 10.0  # seconds at least, however short a step's time is
 
@@ -112,7 +112,7 @@ def offers_in(result: JsonObject) -> Mapping[str, Offer]:
             if feature not in FEATURES[part]:
                 hint = did_you_mean(feature, FEATURES[part])
                 raise ShapeError(f"{part} has no feature {feature!r:.60}{hint}")
-    real = greeting.clock is Clock.REAL
+    real = greeting.clock is ClockKind.REAL
     return {part: offer_of(part, features, real) for part, features in greeting.parts.items()}
 
 

@@ -8,16 +8,7 @@ from harness_spec._internal import ShapeError, decode, encode
 from harnesscheck._core.errors import AbortedRun, AdapterError, Stalled, UsageError, explain
 from harnesscheck._core.part import SomePart, World, load_part
 from harnesscheck._search.run import Subject
-from harnesscheck._targets.wire.messages import (
-    PROTOCOL,
-    Clock,
-    Code,
-    Greeting,
-    failure,
-    from_line,
-    success,
-    to_line,
-)
+from harnesscheck._targets.wire import messages
 
 
 class Server:
@@ -33,13 +24,19 @@ class Server:
 
     def answer(self, line: bytes) -> bytes:
         try:
-            message = from_line(line)
+            message = messages.from_line(line)
         except ValueError as error:
-            return to_line(failure(None, Code.NOT_JSON, f"not JSON: {error}"))
+            return messages.to_line(
+                messages.failure(None, messages.Code.NOT_JSON, f"not JSON: {error}")
+            )
         match message:
             case {"jsonrpc": "2.0", "id": number, "method": str(method), "params": dict(params)}:
                 return self._call(number, method, params)
-        return to_line(failure(None, Code.NO_REQUEST, "a request has jsonrpc, id, method, params"))
+        return messages.to_line(
+            messages.failure(
+                None, messages.Code.NO_REQUEST, "a request has jsonrpc, id, method, params"
+            )
+        )
 
     def close(self) -> JsonObject:
         current, self._current = self._current, None
@@ -49,17 +46,27 @@ class Server:
 
     def _call(self, number: Json, method: str, params: JsonObject) -> bytes:
         if method not in self._methods:
-            return to_line(failure(number, Code.NO_METHOD, f"there is no method {method!r:.60}"))
+            return messages.to_line(
+                messages.failure(
+                    number, messages.Code.NO_METHOD, f"there is no method {method!r:.60}"
+                )
+            )
         try:
-            return to_line(success(number, self._methods[method](params)))
+            return messages.to_line(messages.success(number, self._methods[method](params)))
         except Exception as error:
-            return to_line(failure(number, *_blame(error)))
+            return messages.to_line(messages.failure(number, *_blame(error)))
 
     def _hello(self, params: JsonObject) -> JsonObject:
         offers = self._subject.offers
         parts = {part: tuple(sorted(offer.features)) for part, offer in offers.items()}
         real = any(offer.real_clock for offer in offers.values())
-        greeting = encode(Greeting(PROTOCOL, parts, Clock.REAL if real else Clock.VIRTUAL))
+        greeting = encode(
+            messages.Greeting(
+                messages.PROTOCOL,
+                parts,
+                messages.ClockKind.REAL if real else messages.ClockKind.VIRTUAL,
+            )
+        )
         assert isinstance(greeting, dict)
         return greeting
 
@@ -83,11 +90,13 @@ class Server:
         return {"facts": encode(list(world.step(step)))}
 
 
-def _blame(error: Exception) -> tuple[Code, str]:
+def _blame(error: Exception) -> tuple[messages.Code, str]:
     if isinstance(error, AbortedRun):
-        return Code.STALLED if isinstance(error, Stalled) else Code.LOST, str(error)
+        return messages.Code.STALLED if isinstance(error, Stalled) else messages.Code.LOST, str(
+            error
+        )
     if isinstance(error, ShapeError | UsageError):
-        return Code.BAD_PARAMS, str(error)
+        return messages.Code.BAD_PARAMS, str(error)
     if isinstance(error, AdapterError):
-        return Code.FAULT, explain(error).removeprefix("the adapter is at fault: ")
-    return Code.FAULT, "".join(traceback.format_exception(error)).rstrip()
+        return messages.Code.FAULT, explain(error).removeprefix("the adapter is at fault: ")
+    return messages.Code.FAULT, "".join(traceback.format_exception(error)).rstrip()

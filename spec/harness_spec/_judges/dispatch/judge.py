@@ -7,16 +7,11 @@ were told, `keys` what a repeat got, and `limits` the slots, the call budget and
 from collections.abc import Sequence
 
 from harness_spec._judges.blame import Judgement
+from harness_spec._judges.dispatch import limits
 from harness_spec._judges.dispatch.attempts import judge_attempts, judge_interrupt
 from harness_spec._judges.dispatch.envelopes import judge_answered, judge_envelopes, judge_refusal
 from harness_spec._judges.dispatch.history import NEVER, Attempt, Execution, History, read_history
 from harness_spec._judges.dispatch.keys import judge_repeat, judge_result_source, judge_twins
-from harness_spec._judges.dispatch.limits import (
-    judge_budget,
-    judge_concurrency,
-    judge_deadline,
-    judge_slots,
-)
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch._trace import Fact, Manner, Setup
 from harness_spec.dispatch._values import Kind
@@ -41,13 +36,13 @@ def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judg
         if family[0].first.refusal is None:
             judge_twins(history, family)
     if setup.deadline_ms is not None:
-        judge_deadline(history, setup.deadline_ms)
+        limits.judge_deadline(history, setup.deadline_ms)
     if setup.concurrency is not None:
-        judge_concurrency(history, setup.concurrency)
+        limits.judge_concurrency(history, setup.concurrency)
     if setup.call_budget is not None:
-        judge_budget(history, setup.call_budget)
+        limits.judge_budget(history, setup.call_budget)
     elif setup.concurrency is not None:
-        judge_slots(history, setup.concurrency, facts)
+        limits.judge_slots(history, setup.concurrency, facts)
     return history.checker.judgement
 
 

@@ -14,21 +14,9 @@ from harness_spec._judges.gate.expectations import LedgerView, Search, expectati
 from harness_spec._judges.gate.verdict import OpenCall
 from harness_spec._rule import Rule
 from harness_spec.gate import _rules as rules
+from harness_spec.gate import _trace as trace
 from harness_spec.gate._decisions import allowance
-from harness_spec.gate._trace import (
-    Asked,
-    Consulted,
-    Counted,
-    Decided,
-    Dispatched,
-    Ended,
-    Escaped,
-    Fact,
-    Output,
-    Record,
-    Rewritten,
-    Setup,
-)
+from harness_spec.gate._trace import Fact, Setup
 from harness_spec.gate._values import BuiltIn, Row, first_denial
 
 
@@ -41,8 +29,8 @@ def judge(setup: Setup, features: Collection[str], facts: Iterable[Fact]) -> Jud
 
 def judge_rerun(judgement: Judgement, facts: Sequence[Fact], again: Sequence[Fact]) -> None:
     """Hold a trace against a second run of the same steps."""
-    second = [fact for fact in again if isinstance(fact, Decided)]
-    first = ((at, fact) for at, fact in enumerate(facts) if isinstance(fact, Decided))
+    second = [fact for fact in again if isinstance(fact, trace.Decided)]
+    first = ((at, fact) for at, fact in enumerate(facts) if isinstance(fact, trace.Decided))
     for (at, one), other in zip(first, second, strict=False):
         was, now = _verdict(one), _verdict(other)
         message = f"call #{one.call} was {was}, but {now} when the same steps were run again"
@@ -50,7 +38,7 @@ def judge_rerun(judgement: Judgement, facts: Sequence[Fact], again: Sequence[Fac
             return
 
 
-def _verdict(outcome: Decided) -> str:
+def _verdict(outcome: trace.Decided) -> str:
     denial = first_denial(outcome.decisions)
     return "allowed" if outcome.allowed else f"refused by {denial.gate if denial else 'no gate'}"
 
@@ -75,9 +63,9 @@ class Judge:
         self._at = self._at + 1 if at is None else at
         if self._lost:
             return
-        if isinstance(fact, Asked):
+        if isinstance(fact, trace.Asked):
             self._asked(fact)
-        elif isinstance(fact, Counted):
+        elif isinstance(fact, trace.Counted):
             self._counted(fact.refusals)
         elif (call := self._open.get(fact.call)) is None:
             self._stray(fact)
@@ -92,7 +80,7 @@ class Judge:
             )
         return self.judgement
 
-    def _asked(self, call: Asked) -> None:
+    def _asked(self, call: trace.Asked) -> None:
         if earlier := self._open.get(call.call):
             earlier.judge_verdict(oversize=False, failed=False, over=False)
         if not call.batched:
@@ -106,17 +94,17 @@ class Judge:
 
     def _evidence(self, call: OpenCall, fact: Fact) -> None:
         match fact:
-            case Consulted():
+            case trace.Consulted():
                 call.gate_consulted(fact.gate)
-            case Decided():
+            case trace.Decided():
                 self._decided(call, fact)
-            case Dispatched():
+            case trace.Dispatched():
                 call.dispatched = call.dispatched if call.ran else self._at
-            case Escaped():
+            case trace.Escaped():
                 call.error, call.checker.at = fact.error, self._at
-            case Rewritten(record=Record.ROWS):
+            case trace.Rewritten(record=trace.Record.ROWS):
                 call.rows_rewritten = True
-            case Rewritten():
+            case trace.Rewritten():
                 message = "changed or removed the outcomes of earlier calls"
                 call.fail(
                     rules.EVERY_CALL_AUDITED,
@@ -125,24 +113,24 @@ class Judge:
                     at=self._at,
                 )
                 self._lost = True
-            case Ended():
+            case trace.Ended():
                 self._ended(self._open.pop(fact.call), fact)
 
     def _stray(self, fact: Fact) -> None:
         """A fact about a call that is over, or was never asked."""
-        if isinstance(fact, Dispatched):
+        if isinstance(fact, trace.Dispatched):
             message = f"call #{fact.call} ran, with no verdict in force that allowed it"
             self.judgement.check(rules.REFUSAL_NEVER_RUNS, False, self._at, message)
-        elif isinstance(fact, Decided):
+        elif isinstance(fact, trace.Decided):
             message = f"call #{fact.call} has an outcome, but is not waiting for one"
             self.judgement.check(rules.EVERY_CALL_AUDITED, False, self._at, message)
             self._refusals = None
-        elif isinstance(fact, Ended) and fact.rows:
+        elif isinstance(fact, trace.Ended) and fact.rows:
             message = f"call #{fact.call} has a row, but is not waiting for a result"
             self.judgement.check(rules.LEDGER_ONLY_SUCCESSES, False, self._at, message)
             self._follow(fact.rows)
 
-    def _decided(self, call: OpenCall, outcome: Decided) -> None:
+    def _decided(self, call: OpenCall, outcome: trace.Decided) -> None:
         call.outcomes.append(outcome)
         call.checker.at = self._at
         if self._last_decided is not None and outcome.call < self._last_decided:
@@ -158,7 +146,7 @@ class Judge:
             self.judgement.check(rules.REFUSALS_COUNTED, holds, self._at, message, within=within)
         self._refusals, self._count_within = claimed, ()
 
-    def _ended(self, call: OpenCall, end: Ended) -> None:
+    def _ended(self, call: OpenCall, end: trace.Ended) -> None:
         output, limit = end.output, self._limit()
         oversize = output is not None and limit is not None and (output.tokens or 0) > limit
         if output is not None and not call.ran:  # a result is proof enough of a run
@@ -175,7 +163,7 @@ class Judge:
         if call.rows_rewritten or any(row.turn != call.asked.turn for row in end.rows):
             self._ledger = None
 
-    def _booked(self, call: OpenCall, end: Ended) -> None:
+    def _booked(self, call: OpenCall, end: trace.Ended) -> None:
         asked, output = call.asked, end.output
         rule = rules.LEDGER_ONLY_SUCCESSES if call.ran else rules.REFUSAL_NEVER_IN_LEDGER
         if call.rows_rewritten and not (asked.batched and output):
@@ -194,7 +182,7 @@ class Judge:
                 message = f"showed {_tokens(output.shown)}, and the ledger gained {_rows(end.rows)}"
                 call.check(rule, right, message, at=self._at)
 
-    def _cut(self, call: OpenCall, output: Output) -> None:
+    def _cut(self, call: OpenCall, output: trace.Output) -> None:
         cap, budget, whole = self._setup.cap, self._setup.budget, output.tokens or 0
         if cap is not None and output.kept is not None and max(whole, output.kept) > cap:
             message = f"showed {_tokens(output.kept)} of its output, over the cap of {cap}"

@@ -9,29 +9,14 @@ from typing import cast
 
 from harness_spec._json import JsonObject, canonical
 from harness_spec._judges.blame import Judgement
+from harness_spec._judges.task import unspecified
 from harness_spec._judges.task.file import judge_file
-from harness_spec._judges.task.unspecified import (
-    answer_is_open,
-    is_plain,
-    record_is_open,
-    same_answer,
-    stands_plainly,
-)
 from harness_spec._rule import Rule
 from harness_spec.task import _rules as rules
+from harness_spec.task import _trace as trace
 from harness_spec.task._record import faults, quote
 from harness_spec.task._text import post_process, render, standalone_letters
-from harness_spec.task._trace import (
-    Fact,
-    Process,
-    Processed,
-    Raised,
-    Read,
-    Render,
-    Rendered,
-    Setup,
-    WasRead,
-)
+from harness_spec.task._trace import Fact, Setup
 from harness_spec.task._values import PostProcess, Task
 
 
@@ -41,24 +26,28 @@ def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judg
     prompts: dict[str, str] = {}  # by the examples and prompt that they were rendered from
     for at, fact in enumerate(facts):
         match fact:
-            case WasRead():
+            case trace.WasRead():
                 judge_file(judgement, at, fact, False, ids)
-            case Raised(Read(lines)):
-                judge_file(judgement, at, WasRead(lines, (), ()), True, ids)
-            case Rendered(record, prompt):
+            case trace.Raised(trace.Read(lines)):
+                judge_file(judgement, at, trace.WasRead(lines, (), ()), True, ids)
+            case trace.Rendered(record, prompt):
                 _judge_prompt(judgement, at, record, prompt, prompts)
-            case Raised(Render(record)):
+            case trace.Raised(trace.Render(record)):
                 _judge_prompt(judgement, at, record, None, prompts)
-            case Processed(rule, generation, answer):
+            case trace.Processed(rule, generation, answer):
                 _judge_answer(judgement, at, rule, generation, answer)
-            case Raised(Process(rule, generation)):
+            case trace.Raised(trace.Process(rule, generation)):
                 _judge_answer(judgement, at, rule, generation, None)
     return judgement
 
 
 def judge_rerun(judgement: Judgement, facts: Sequence[Fact], again: Sequence[Fact]) -> None:
     for at, (first, second) in enumerate(zip(facts, again, strict=False)):
-        if isinstance(first, Rendered) and isinstance(second, Rendered) and first != second:
+        if (
+            isinstance(first, trace.Rendered)
+            and isinstance(second, trace.Rendered)
+            and first != second
+        ):
             message = f"under another random seed it was rendered as {quote(second.prompt)}"
             judgement.check(rules.FEW_SHOT_FROM_RECORD, False, at, message)
 
@@ -66,11 +55,11 @@ def judge_rerun(judgement: Judgement, facts: Sequence[Fact], again: Sequence[Fac
 def _judge_prompt(
     judgement: Judgement, at: int, record: JsonObject, prompt: str | None, earlier: dict[str, str]
 ) -> None:
-    if faults(record) or record_is_open(record):
+    if faults(record) or unspecified.record_is_open(record):
         return
     task, rule = cast(Task, record), rules.FEW_SHOT_FROM_RECORD
     if prompt is None:
-        if is_plain(task):  # a renderer may validate first, and more strictly
+        if unspecified.is_plain(task):  # a renderer may validate first, and more strictly
             judgement.check(rule, False, at, "a valid record was not rendered")
         return
     shots = task.get("few_shot_examples", ())
@@ -98,9 +87,9 @@ def _first_lost(pieces: Sequence[str], text: str) -> str | None:
 def _judge_answer(
     judgement: Judgement, at: int, rule: PostProcess, generation: str, answer: str | None
 ) -> None:
-    if not answer_is_open(rule, generation):
+    if not unspecified.answer_is_open(rule, generation):
         wanted = post_process(rule, generation)
-        holds = answer is not None and same_answer(rule, answer, wanted)
+        holds = answer is not None and unspecified.same_answer(rule, answer, wanted)
         message = f"the answer should be {quote(wanted)}"
         judgement.check(_rule_for(rule, generation), holds, at, message)
 
@@ -111,4 +100,4 @@ def _rule_for(rule: PostProcess, generation: str) -> Rule:
     letter = next(standalone_letters(generation), None)
     if letter is None:
         return rules.NO_INVENTED_LETTER
-    return rules.EXTRACT_LETTER if stands_plainly(letter) else rules.POST_PROCESS
+    return rules.EXTRACT_LETTER if unspecified.stands_plainly(letter) else rules.POST_PROCESS
