@@ -29,12 +29,24 @@ _T = TypeVar("_T")
 Effort: TypeAlias = Literal["quick", "normal", "deep"]
 
 
+class Variant(Protocol):
+    """For a target that cannot be set up anew for each scenario, such as an unmodified program."""
+
+    @property
+    def unsupported(self) -> Mapping[str, str]:
+        """By rule id, why this target cannot show it."""
+
+    def adapt(self, part: "SomePart") -> "SomePart":
+        """The part with a search that suits this target. Its steps, facts and judge stay."""
+
+
 @dataclass(frozen=True, slots=True)
 class Offer:
     """What a target says of itself, for one part."""
 
     features: frozenset[str] = frozenset()
     real_clock: bool = False
+    variant: Variant | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +133,7 @@ class Plan:
     walks: int  # seeded random walks
     examples: int  # runs of the Hypothesis machine
     moves: int  # the most moves in a walk or a run
+    fixed_units: int = 1  # the fixed cases are dealt out to this many, to run side by side
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +193,7 @@ SomePart: TypeAlias = Part[object, object, object]
 SomeScenario: TypeAlias = Scenario[object, object]
 
 
-def load_part(name: str) -> SomePart:
+def load_part(name: str, offer: Offer | None = None) -> SomePart:
     """By name, so that no layer imports a part and `harness_spec.PARTS` is the only registry."""
-    return cast(SomePart, importlib.import_module(f"harnesscheck.{name}._part").PART)
+    part = cast(SomePart, importlib.import_module(f"harnesscheck.{name}._part").PART)
+    return offer.variant.adapt(part) if offer is not None and offer.variant is not None else part

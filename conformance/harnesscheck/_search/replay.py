@@ -38,7 +38,7 @@ def obstacle(saved: Saved, offer: Offer | None) -> str:
     """Why the scenario would be unfair to a target that makes this offer, if it would."""
     if offer is None:
         return f"the target has no {saved.part} part"
-    missing = set(load_part(saved.part).needs(saved.scenario) - offer.features)
+    missing = set(load_part(saved.part, offer).needs(saved.scenario) - offer.features)
     if saved.rule is not None and not RULES[saved.rule].applies_to(offer.features):
         missing.update(RULES[saved.rule].needs)
     return f"the target does not declare: {', '.join(sorted(missing))}" if missing else ""

@@ -47,7 +47,8 @@ class SystemUnderTest:
 
     @classmethod
     def of(cls, subject: Subject, part: str, watch: Watch | None = None) -> Self:
-        return cls(subject, load_part(part), subject.offers[part], watch or Watch())
+        offer = subject.offers[part]
+        return cls(subject, load_part(part, offer), offer, watch or Watch())
 
     def suits(self, scenario: SomeScenario) -> bool:
         return self.part.needs(scenario) <= self.offer.features

@@ -123,7 +123,8 @@ class MachineRuns(Unit):
 def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> list[list[Unit]]:
     """The search, cheapest first. What a wave finds is shrunk before the next one starts."""
     name, setups = part.name, part.setups(offer)
-    result: list[list[Unit]] = [[Fixed(name, tuple(part.cases(offer).values()))]] if fixed else []
+    cases, shares = tuple(part.cases(offer).values()), plan.fixed_units
+    result: list[list[Unit]] = [[Fixed(name, cases[n::shares]) for n in range(shares)]] * fixed
     for depth in range(1, plan.depth + 1):
         shards = _SHARDS if depth >= _SHARDED_FROM_DEPTH else 1
         result.append(

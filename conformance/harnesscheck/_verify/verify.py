@@ -94,7 +94,8 @@ class PartSearch:
     """The search of one part, and what is known so far."""
 
     def __init__(self, runner: Runner, name: str, settings: Settings) -> None:
-        self.part, self.offer = load_part(name), runner.offers[name]
+        self.offer = runner.offers[name]
+        self.part = load_part(name, self.offer)
         self.rules = settings.rules_of(name)
         plan = self.part.plan(settings.effort, self.offer)
         whole = waves(self.part, self.offer, plan, settings.seed, settings.fixed_cases)
@@ -179,6 +180,10 @@ class PartSearch:
         )
 
     def _verdict(self, rule: Rule) -> RuleReport:
+        if self.offer.variant is not None and rule.id in self.offer.variant.unsupported:
+            why = self.offer.variant.unsupported[rule.id]
+            if self.counterexample(rule.id) is None:
+                return RuleReport(rule, Verdict.UNSUPPORTED, reason=why)
         if not rule.applies_to(self.offer.features):
             needs = " or ".join(map(repr, rule.needs))
             return RuleReport(rule, Verdict.UNSUPPORTED, reason=f"needs the feature {needs}")
