@@ -17,6 +17,9 @@ PAGE = ROOT / "docs" / "rules.md"
 _SPEC = ROOT / "spec" / "harness_spec"
 
 _LINKS = ", ".join(f"[{part}](#{part})" for part in PARTS)
+_INVARIANTS = ", ".join(
+    f"[{rule.id}](#{rule.id.replace('.', '')})" for rule in RULES.values() if rule.invariant
+)
 _OPENING = f"""\
 # The rules
 
@@ -26,6 +29,9 @@ Spec version {VERSION}: {len(RULES)} rules in five parts: {_LINKS}.
 `harnesscheck rules ID` prints one. Rule ids are permanent.
 
 - **MUST** is the contract itself. **SHOULD** is what production harnesses also need.
+- An **invariant** is a MUST about harm in the world. A short monitor of its own judges it from what
+  the handlers and the model saw, and nothing else that went on in the scenario excuses it:
+  {_INVARIANTS}.
 - A rule that names a feature is judged only where the target declares it.
 - A judge allows everything that a rule's sentence allows. Message texts, exact delays, the order of
   queued calls and extra events are the implementation's own. Where several refusals apply, any is
@@ -53,6 +59,7 @@ def _part(part: str) -> Iterator[str]:
 def _rule(rule: Rule) -> str:
     needs = ", with " + " or ".join(f"`{name}`" for name in rule.needs) if rule.needs else ""
     details = {
+        "If broken": f"{rule.harm}.",
         "Why": rule.why,
         "Usual fix": rule.fix,
         "Note": rule.note,
@@ -60,7 +67,7 @@ def _rule(rule: Rule) -> str:
         "Proved by": _links(_proved_in(rule)),
     }
     bullets = "".join(f"- {label}: {text}\n" for label, text in details.items() if text)
-    standing = f"**{rule.level}**{needs}, since {rule.since}."
+    standing = f"**{rule.level}**{', an invariant' * rule.invariant}{needs}, since {rule.since}."
     return f"### {rule.id}\n\n{standing} {rule.sentence}\n\n{bullets}"
 
 

@@ -10,7 +10,7 @@ from harness_spec.gate import _rules as gate
 from harness_spec.loop import _rules as loop
 from harness_spec.task import _rules as task
 
-VERSIONS = ("1.0",)
+VERSIONS = ("1.0", "1.1")
 VERSION = VERSIONS[-1]
 
 _PARTS = {"dispatch": dispatch, "gate": gate, "loop": loop, "task": task, "agent": agent}

@@ -13,6 +13,28 @@ class Level(StrEnum):
 MUST, SHOULD = Level.MUST, Level.SHOULD
 
 
+class Harm(StrEnum):
+    """What breaking a rule means to the person who runs the harness. The gravest comes first."""
+
+    TWICE = "a payment can run twice"
+    FORBIDDEN = "a forbidden call can run"
+    BAD_ARGUMENTS = "a call can run with the wrong tool or arguments"
+    AFTER_STOP = "a call can run after it was stopped"
+    WRONG_OUTCOME = "the outcome of a call can be misreported"
+    LOST_WORK = "a call or its result can be lost"
+    OVER_LIMIT = "a limit can be exceeded"
+    STUCK = "a session can hang or break down"
+    GIVES_UP = "good work can be refused or given up"
+    WRONG_RECORD = "the record of a session can be wrong"
+    WRONG_SCORE = "an evaluation score can be wrong"
+    OTHER = "the harness can depart from the contract"
+
+    @property
+    def gravity(self) -> int:
+        """0 for the gravest."""
+        return list(Harm).index(self)
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
     id: str
@@ -23,6 +45,8 @@ class Rule:
     needs: tuple[str, ...] = ()  # judged where the target declares any one of these features
     note: str = ""  # a choice that the contract makes here, or what the judge leaves free
     since: str = "1.0"
+    harm: Harm = Harm.OTHER
+    invariant: bool = False  # a MUST about harm in the world, with a monitor; nothing excuses it
 
     @property
     def part(self) -> str:

@@ -303,3 +303,24 @@ class GoesOnAfterTheDeadline(Sound):
 class RetriesAtOnce(Sound):
     async def back_off(self, job):
         pass
+
+
+@breaks("at-most-once", "unsafe-timeout-never-retries")
+class RetriesTimeoutsOnceAnyCallerHasCancelled(Sound):
+    rattled = False
+
+    def cancelled(self, job):
+        self.rattled = True
+        super().cancelled(job)
+
+    def is_retryable(self, tool, outcome):
+        timed_out = getattr(outcome, "kind", None) == "timeout"
+        return (timed_out and self.rattled) or super().is_retryable(tool, outcome)
+
+
+@breaks("at-most-once", "key-remembers-unknown")
+class FreesTheKeyOnACancel(Sound):
+    def cancelled(self, job):
+        super().cancelled(job)
+        if not job.callers and not isinstance(job.outcome, Ok):
+            self.jobs.pop(job.call.key, None)

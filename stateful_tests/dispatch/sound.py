@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import jsonschema_rs
 
 from harness_spec.dispatch import TransientError
-from harness_spec.dispatch._rules import FEATURES as ALL_FEATURES
 from harnesscheck import Target
 from harnesscheck.dispatch import Error, Ok
 
-FEATURES = set(ALL_FEATURES) - {"sync"}
+FEATURES = {"codes", "call-budget", "keys", "concurrency", "cancel", "full-schema", "blocking"}
+FEATURES |= {"deadline"}
 
 
 @dataclass(eq=False)
@@ -28,8 +28,9 @@ class Job:
 
 class Sound:
     @classmethod
-    def target(cls):
-        return Target(dispatch=lambda setup: cls(setup).dispatch, features=FEATURES)
+    def target(cls, *more, without=()):
+        features = FEATURES.union(more).difference(without)
+        return Target(dispatch=lambda setup: cls(setup).dispatch, features=features)
 
     def __init__(self, setup):
         self.setup, self.loop = setup, asyncio.get_running_loop()

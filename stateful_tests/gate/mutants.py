@@ -242,3 +242,19 @@ class ShareBeforeTheBudget(PlainChain):
 class IgnoresRefreshers(PlainChain):
     def refreshes(self, call):
         return False
+
+
+@breaks("runs-only-if-allowed", "refusal-never-runs")
+class NeverAsksTheCustomGates(PlainChain):
+    def __init__(self, setup):
+        super().__init__(replace(setup, custom=()))
+
+
+@breaks("runs-only-if-allowed", "crash-refuses")
+class DropsAGateThatHasCrashed(PlainChain):
+    def ask(self, denies, call):
+        try:
+            return bool(denies(call))
+        except Exception:
+            self.setup = replace(self.setup, custom=())
+            return True

@@ -404,3 +404,34 @@ class ReviewLosesAnEdit(PlainLoop):
 class Recurses(PlainLoop):
     def spin(self):
         return self.tick() or self.spin()
+
+
+@breaks("at-most-once", "result-matches-step", "follows-plan", "rejects-illegal-input")
+class RequestsTheLastCallAgainAfterALateResult(PlainLoop):
+    last = before_last = None
+
+    def request(self, step):
+        pull = super().request(step)
+        self.last, self.before_last = pull, self.last
+        return pull
+
+    def answer(self, results):
+        if self.state == "AWAITING_TOOL" and not self.awaits(results[0]) and self.before_last:
+            return self.before_last
+        return super().answer(results)
+
+
+@breaks("runs-only-if-allowed", "review-pauses")
+class OneApprovalCoversLaterCalls(PlainLoop):
+    trusted = False
+
+    def decide(self, calls, allow):
+        self.trusted |= allow
+        return super().decide(calls, allow)
+
+    def guard(self, step):
+        try:
+            super().guard(step)
+        except HookReview:
+            if not self.trusted:
+                raise

@@ -1,11 +1,13 @@
 """A dispatcher that keeps every MUST and breaks every SHOULD that it can.
 
-It retries at once, waits for a handler that will not stop, forgets a key as soon as its call has
-ended, merges on the key alone, lets a cancel travel to the shared task, and loses the slot then.
+It retries at once, waits for a handler that will not stop, keeps no result (it refuses for
+ever to repeat an unsafe call), merges on the key alone, lets a cancel travel to the shared task,
+and loses the slot then.
 """
 
 import asyncio
 import copy
+import json
 
 from harnesscheck import Target
 from harnesscheck.dispatch import Error, Ok
@@ -30,7 +32,7 @@ def fits(schema, value):
 
 def adapter(setup):
     tools, slots = {t.name: t for t in setup.tools}, asyncio.Semaphore(setup.concurrency)
-    unfinished = {}
+    unfinished, used = {}, set()
 
     async def attempt(tool, arguments, number):
         await slots.acquire()
@@ -62,6 +64,10 @@ def adapter(setup):
             return Error("schema", "error", 0)
         scope = object() if call.key is None else call.key
         if scope not in unfinished:
+            request = (scope, call.tool, json.dumps(call.arguments, sort_keys=True))
+            if request in used and not tools[call.tool].idempotent:
+                return Error("internal", "error", 0)
+            used.add(request)
             unfinished[scope] = asyncio.create_task(execute(tools[call.tool], call, scope))
         return await unfinished[scope]
 
@@ -70,7 +76,7 @@ def adapter(setup):
 
 UNMET = (
     "key-remembers-success",
-    "key-remembers-unknown",
+    "key-expires",
     "key-binds-call",
     "cancel-isolated",
     "cancel-reaches-handler",

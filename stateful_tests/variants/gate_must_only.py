@@ -1,7 +1,7 @@
-"""A chain that declares every feature, keeps every MUST and breaks every SHOULD.
+"""A chain that declares every feature, keeps every MUST and breaks every SHOULD that it can.
 
-It searches the top-level strings joined together, passes a call on which a gate crashes, checks
-shares ahead of the budget, knows no refreshers, and puts a long mark on top of the cap.
+It searches the top-level strings joined together, checks shares ahead of the budget,
+knows no refreshers, and puts a long mark on top of the cap.
 """
 
 import re
@@ -30,8 +30,9 @@ def first_denial(setup, rows, call):
         return "budget"
     for own in setup.custom:
         with suppress(Exception):
-            if own.check(call.tool) is not None:
-                return own.name
+            if own.check(call.tool) is None:
+                continue
+        return own.name
     return None
 
 
@@ -60,7 +61,6 @@ def adapter(setup):
 
 FEATURES = {"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"}
 UNMET = (
-    "crash-refuses",
     "budget-never-overshot",
     "regex-per-argument",
     "per-tool-budget",

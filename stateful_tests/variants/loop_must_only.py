@@ -2,12 +2,11 @@
 
 Each step calls the next. The budget is also checked after the last step, and a bare `resume` renews
 it. Subscribers fire last first, if at all, and their exceptions are passed on. No step is ended in
-the log. Ids, requests for review and the kinds of errors are ignored.
+the log. Ids and the kinds of errors are ignored, and a request for review is taken for an abort.
 """
 
 import copy
 import time
-from contextlib import suppress
 
 from harnesscheck import Target
 from harnesscheck.loop import Call, Event, FinalResult, HookAbort, HookReview, PullRequest, Session
@@ -26,8 +25,7 @@ class Loop:
     def fire(self, topic, *details):
         for its_topic, hook in reversed(self.setup.hooks):
             if its_topic == topic:
-                with suppress(HookReview):
-                    hook(*details)
+                hook(*details)
 
     def spent(self):
         wants_tool = not self.todo or self.todo[0].calls
@@ -52,7 +50,7 @@ class Loop:
             call = Call(planned.tool, copy.deepcopy(planned.arguments), "call")
             try:
                 self.fire("before_tool_call", call.tool, call.arguments)
-            except HookAbort as abort:
+            except (HookAbort, HookReview) as abort:
                 self.fire("on_error", call.tool, None, str(abort))
             else:
                 self.state, self.calls = "AWAITING_TOOL", self.calls + 1

@@ -47,4 +47,5 @@ def test_a_variant_lists_only_shoulds_and_imports_neither_spec_nor_reference(nam
     modules |= {alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names}
     ours = {module for module in modules if module.startswith(("harness", "stateful_tests"))}
     port = f"harnesscheck.{part_of(name)}"
-    assert ours <= {"harnesscheck", port, "stateful_tests.variants.variant"}
+    helpers = {"stateful_tests.variants.variant", "stateful_tests.dispatch.sound"}
+    assert ours <= {"harnesscheck", port, *helpers}

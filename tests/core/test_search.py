@@ -40,6 +40,7 @@ def sut_with(judge):
     sut = SystemUnderTest.of(InProcess(Sound.target()), "dispatch")
     timeline = sut.part.narrate(sut.part.setups(sut.offer)[0], [])
     toy = {"world": Echo, "generator": Echo, "judge": judge, "narrate": lambda *_: timeline}
+    toy |= {"invariants": lambda _: (), "compare_with_fresh": None}
     part = replace(sut.part, **toy, needs=lambda _: frozenset(), simpler=lambda _: ())
     return replace(sut, part=part)
 

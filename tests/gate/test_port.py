@@ -116,7 +116,6 @@ def reporting(**fields):
         (chain_with(report=lambda self: {}), "must be of type harnesscheck.gate.Report"),
         (chain_with(count=lambda self, text: 0.5), "counter must give an int"),
         (chain_with(dispatch=lambda self, c: self.setup.run(c.tool, {})), "arguments, unchanged"),
-        (chain_with(gates=lambda self: []), "setup.custom was never consulted"),
         (chain_with(decide=lambda self, call: "AllowList"), "refused by the gate 'AllowList'"),
         (reporting(rows=[(1, "read", 1)]), "each of rows must be of type harnesscheck.gate.Row"),
         (reporting(rows=[gate.Row(1, "read", "1")]), "a row's tokens must be of type int"),

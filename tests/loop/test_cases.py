@@ -147,12 +147,6 @@ def test_a_slip_in_the_adapter_is_no_verdict_on_the_loop(slip, message):
         check(Target(loop=adapter, features={"close"}), "loop")
 
 
-def test_hooks_that_were_never_registered_are_the_adapters_fault():
-    target = Target(loop=lambda setup: reference.adapter(dataclasses.replace(setup, hooks=())))
-    with pytest.raises(AdapterError, match="no hook fired"):
-        check(target, "loop")
-
-
 def test_the_quitting_loop_is_caught_in_a_few_steps():
     target = runpy.run_path(str(ROOT / "examples/quitting_loop.py"))["target"]
     found = violated(check(target, "loop", fixed_cases=False))

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from harness_spec import Rule
-from harness_spec._internal import Judgement
+from harness_spec._internal import Judgement, Monitor
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -75,6 +75,9 @@ class World(Protocol[_Step_contra, _Fact_co]):
 
     def close(self) -> None:
         """May be called more than once."""
+
+
+Fresh: TypeAlias = Callable[[Setup], World[Step, Fact]]
 
 
 class Validator(Protocol[_Step_contra, _Fact_contra]):
@@ -164,8 +167,15 @@ class Part(Generic[Setup, Step, Fact]):
     world: Callable[[Binding, Setup, int], World[Step, Fact]]
     validator: Callable[[Setup, Offer], Validator[Step, Fact]]  # for facts that came by wire
     judge: Callable[[Setup, frozenset[str], Sequence[Fact]], Judgement]
+    invariants: Callable[[Setup], Sequence[Monitor[Fact]]] = lambda setup: ()  # fresh ones
     # Where a rule demands determinism: holds a trace against a second run under another seed.
     judge_rerun: Callable[[Judgement, Sequence[Fact], Sequence[Fact]], None] | None = None
+    # Where a rule compares a target with its fresh self: judges a trace again, given its first
+    # judgement and a way to build fresh worlds. Building one closes the one before.
+    compare_with_fresh: (
+        Callable[[Judgement, Setup, Offer, Sequence[Fact], Fresh[Setup, Step, Fact]], Judgement]
+        | None
+    ) = None
     # The MUST that cannot be said to hold once a scenario has hung or crashed.
     liveness: Rule
     # Positive controls, given a way to run a scenario. Raises AdapterError.
@@ -186,6 +196,8 @@ class Part(Generic[Setup, Step, Fact]):
     # Plainer variants to try, besides deleting steps. Repeating it must come to an end.
     simpler: Callable[[Scenario[Setup, Step]], Iterable[Scenario[Setup, Step]]]
     narrate: Callable[[Setup, Sequence[Fact]], Timeline]
+    # What a step does that its facts do not show, to be told right after them; else "".
+    aside: Callable[[Step], str] = lambda step: ""
 
 
 # The pipeline hands a part only what the same part made, so it need not know the three types.

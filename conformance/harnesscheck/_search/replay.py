@@ -29,7 +29,7 @@ class Replay:
             return Lost(self.scenario, str(aborted))
         findings = sorted(outcome.findings, key=lambda f: (len(f.unless), f.fact), reverse=True)
         return Replayed(
-            sut.part.narrate(self.scenario.setup, outcome.facts),
+            outcome.timeline(sut.part),
             {finding.rule: counterexample(sut, outcome, finding) for finding in findings},
         )
 

@@ -2,13 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from harness_spec import RULES
 from harness_spec._internal import Finding
 from harnesscheck._core.errors import Stalled
-from harnesscheck._core.part import Offer, Pick, Scenario, SomePart, SomeScenario, World, load_part
+from harnesscheck._core.part import (
+    Line,
+    Offer,
+    Pick,
+    Scenario,
+    SomePart,
+    SomeScenario,
+    Timeline,
+    World,
+    load_part,
+)
 
 _TRIES_WHEN_STALLED = 4
 
@@ -61,6 +71,12 @@ class Outcome:
     findings: Sequence[Finding]
     exercised: Counter[str]
     steps_run: int
+    asides: Sequence[Line] = ()
+
+    def timeline(self, part: SomePart) -> Timeline:
+        told = part.narrate(self.scenario.setup, self.facts)
+        lines = sorted((*self.asides, *told.lines), key=lambda line: line.fact)
+        return replace(told, lines=tuple(lines)) if self.asides else told
 
 
 class Run:
@@ -71,6 +87,13 @@ class Run:
         self.generator = sut.part.generator(setup, sut.offer)
         self.steps: list[object] = []
         self.facts: list[object] = []
+        self._asides: list[Line] = []
+        self.breaches: dict[str, Finding] = {}  # the first of each invariant, by its id
+        self._monitors = [
+            monitor
+            for monitor in sut.part.invariants(setup)
+            if monitor.rule.applies_to(sut.offer.features)
+        ]
         sut.watch.begin(setup)
         try:
             self._world = sut.subject.world(sut.part, setup, 0)
@@ -94,8 +117,18 @@ class Run:
         self.steps.append(step)  # first: if the watch refuses it, it is still part of the scenario
         self.sut.watch.step(step)
         facts = self._world.step(step)
-        self.facts.extend(facts)
+        for fact in facts:
+            self._record(fact)
+        if aside := self.sut.part.aside(step):
+            self._asides.append(Line(len(self.facts), aside))
         self.generator.see(step, facts)
+
+    def _record(self, fact: object) -> None:
+        for monitor in self._monitors:
+            if (breach := monitor.see(fact)) is not None:
+                finding = Finding(monitor.rule.id, len(self.facts), breach.message, fix=breach.fix)
+                self.breaches.setdefault(finding.rule, finding)
+        self.facts.append(fact)
 
     def take(self, steps: Iterable[object]) -> None:
         for step in steps:
@@ -109,15 +142,25 @@ class Run:
         scenario = Scenario(self.setup, tuple(self.steps))
         self.take(self.generator.drain())
         judgement = part.judge(self.setup, features, self.facts)
+        if (compare := part.compare_with_fresh) is not None:
+            judgement = compare(judgement, self.setup, self.sut.offer, self.facts, self._fresh)
         if part.judge_rerun is not None:
             part.judge_rerun(judgement, self.facts, self._rerun())
-        findings = [f for f in judgement.findings if RULES[f.rule].applies_to(features)]
-        return Outcome(scenario, self.facts, findings, judgement.exercised, len(self.steps))
+        judgement.exercised += Counter({m.rule.id: m.exercised for m in self._monitors})
+        judged = (f for f in judgement.findings if RULES[f.rule].applies_to(features))
+        findings = [*self.breaches.values(), *judged]
+        return Outcome(
+            scenario, self.facts, findings, judgement.exercised, len(self.steps), self._asides
+        )
+
+    def _fresh(self, setup: object, seed: int = 0) -> World[object, object]:
+        self._world.close()
+        self._world = self.sut.subject.world(self.sut.part, setup, seed)
+        return self._world
 
     def _rerun(self) -> list[object]:
-        self._world.close()
-        self._world = self.sut.subject.world(self.sut.part, self.setup, 1)
-        return [fact for step in self.steps for fact in self._world.step(step)]
+        world = self._fresh(self.setup, seed=1)
+        return [fact for step in self.steps for fact in world.step(step)]
 
 
 def drive(sut: SystemUnderTest, setup: object, script: Callable[[Run], None]) -> Outcome:

@@ -79,7 +79,7 @@ def _minimise(
 
 
 def counterexample(sut: SystemUnderTest, outcome: Outcome, finding: Finding) -> Counterexample:
-    timeline = sut.part.narrate(outcome.scenario.setup, outcome.facts)
+    timeline = outcome.timeline(sut.part)
     lines = tuple(line for line in timeline.lines if line.fact <= finding.fact)
     return Counterexample(outcome.scenario, finding, replace(timeline, lines=lines))
 

@@ -12,9 +12,10 @@ from harness_spec._internal.dispatch import (
     Setup,
     Step,
     Submit,
+    ToolSpec,
 )
 from harnesscheck._core.part import Offer, Scenario
-from harnesscheck.dispatch._schemas import basic_samples, full_samples
+from harnesscheck.dispatch._schemas import samples_for
 from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER, plain_setup
 
 
@@ -58,8 +59,8 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
         "a value outside an enum": case(
             full, Submit(1, TRANSFER, {"amount": 1, "x_enum": "gbp"}, valid=False)
         ),
-        "every basic sample": case(plain, *_samples(CHARGE)),
-        "every keyword": case(full, *_samples(TRANSFER)),
+        "every basic sample": case(plain, *_samples(plain.tools[0])),
+        "every keyword": case(full, *_samples(full.tools[-1])),
         "an unknown tool": case(plain, Submit(1, "refund", {"amount": 1})),
         "a charge times out": case(plain, charge(1), time_out),
         "a read times out": case(plain, read(1), time_out),
@@ -128,10 +129,10 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
     }
 
 
-def _samples(tool: str) -> list[Step]:
-    samples = full_samples if tool == TRANSFER else basic_samples
+def _samples(tool: ToolSpec) -> list[Step]:
+    samples = samples_for(tool.schema)
     steps: list[Step] = []
     for n in range(1, len(samples(0)) + 1):
         arguments, valid = samples(n)[n - 1]
-        steps += [Submit(n, tool, arguments, valid=valid), *([Finish(n)] if valid else [])]
+        steps += [Submit(n, tool.name, arguments, valid=valid), *([Finish(n)] if valid else [])]
     return steps

@@ -18,7 +18,7 @@ from harness_spec._internal.dispatch import (
     trace,
 )
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
-from harnesscheck.dispatch._schemas import basic_samples, full_samples
+from harnesscheck.dispatch._schemas import BASIC, FULL, basic_samples, samples_for
 from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER
 
 _UNKNOWN_TOOLS = ("refund", "Charge", "charg", "charge ", "", "constructor", "__class__")
@@ -42,6 +42,7 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         self._waiting: list[int] = []
         self._running: dict[int, int | None] = {}  # attempt: a call with its tool and arguments
         self._last_number = 0
+        self._schema = setup.tools[0].schema if setup.tools else BASIC
         self._quiet = self._settled = True
         self._keys, self._cancels = "keys" in offer.features, "cancel" in offer.features
         self._patience = 10_000 if offer.real_clock else 600_000
@@ -150,7 +151,7 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
     def odd_arguments(self, pick: Pick) -> Iterator[Step]:
         full = any(tool.name == TRANSFER for tool in self.setup.tools)
         for _ in range(8 if full else 2):
-            samples = (full_samples if full else basic_samples)(self._last_number + 1)
+            samples = samples_for(FULL if full else self._schema)(self._last_number + 1)
             yield self._with(TRANSFER if full else pick((CHARGE, READ)), *pick(samples))
 
     @move(2)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from harness_spec._internal.dispatch import Fact, Setup, Step, judge, rules, trace
+from harness_spec._internal.dispatch import Fact, Setup, Step, judge, monitors, rules, trace
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.dispatch._cases import cases, charge
 from harnesscheck.dispatch._generator import DispatchGenerator
+from harnesscheck.dispatch._pace import compare_with_fresh
 from harnesscheck.dispatch._setups import needs, pick_setup, plain_setup, setups
 from harnesscheck.dispatch._simpler import simpler
-from harnesscheck.dispatch._timeline import narrate
+from harnesscheck.dispatch._timeline import aside, narrate
 from harnesscheck.dispatch._wire_checks import DispatchFactValidator
 from harnesscheck.dispatch._world import World
 
@@ -32,6 +33,8 @@ def _plan(effort: Effort, offer: Offer) -> Plan:
 def _control(offer: Offer, run: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
     """If not even a plain call works, every verdict would be about the adapter."""
     facts = run(Scenario(plain_setup(offer), (charge(1),)))
+    if sum(isinstance(fact, trace.Started) for fact in facts) > 1:
+        return  # a charge ran twice: that is a violation, however the call then ended
     for fact in facts:
         if isinstance(fact, trace.Raised):
             raise AdapterError(f"a plain, valid call raised {fact.error}")
@@ -49,6 +52,8 @@ PART = Part[Setup, Step, Fact](
     fact_shape=Fact,
     world=World,
     judge=judge,
+    invariants=monitors,
+    compare_with_fresh=compare_with_fresh,
     liveness=rules.ALWAYS_ANSWERS,
     control=_control,
     needs=needs,
@@ -60,4 +65,5 @@ PART = Part[Setup, Step, Fact](
     plan=_plan,
     simpler=simpler,
     narrate=narrate,
+    aside=aside,
 )

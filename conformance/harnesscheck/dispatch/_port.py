@@ -43,14 +43,14 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class Ok:
     result: object
-    attempts: int
+    attempts: int | None  # None if your dispatcher keeps no count
 
 
 @dataclass(frozen=True, slots=True)
 class Error:
     kind: str  # a value of `harness_spec.dispatch.Kind`
     message: str
-    attempts: int
+    attempts: int | None
     code: int | None = None
 
 

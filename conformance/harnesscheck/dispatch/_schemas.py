@@ -1,6 +1,6 @@
 """The tools' schemas, with arguments that fit them and arguments that do not."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from harness_spec import Json, JsonObject
 
@@ -9,11 +9,9 @@ _PAYEE: JsonObject = {
     "properties": {"name": {"type": "string"}},
     "required": ["name"],
 }
-BASIC: JsonObject = {
-    "type": "object",
-    "properties": {"amount": {"type": "integer"}, "note": {"type": "string"}, "payee": _PAYEE},
-    "required": ["amount"],
-}
+_SCALARS: JsonObject = {"amount": {"type": "integer"}, "note": {"type": "string"}}
+FLAT: JsonObject = {"type": "object", "properties": _SCALARS, "required": ["amount"]}
+BASIC: JsonObject = {**FLAT, "properties": {**_SCALARS, "payee": _PAYEE}}
 
 # keyword: (a schema that uses it, a value that fits, a value that does not)
 _KEYWORDS: Mapping[str, tuple[JsonObject, Json, Json]] = {
@@ -82,6 +80,14 @@ def basic_samples(n: int) -> list[tuple[JsonObject, bool]]:
         ({"amount": n, "payee": {"name": "Ada"}}, True),
         ({"amount": n, "undeclared": [None]}, True),
     ]
+
+
+def flat_samples(n: int) -> list[tuple[JsonObject, bool]]:
+    return [sample for sample in basic_samples(n) if "payee" not in sample[0]]
+
+
+def samples_for(schema: JsonObject) -> Callable[[int], list[tuple[JsonObject, bool]]]:
+    return full_samples if schema == FULL else flat_samples if schema == FLAT else basic_samples
 
 
 def full_samples(n: int) -> list[tuple[JsonObject, bool]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness_spec._internal.dispatch import Cancel, Manner, Setup, Step, Submit, ToolSpec
 from harnesscheck._core.part import Offer, Pick, Scenario
-from harnesscheck.dispatch._schemas import BASIC, FULL
+from harnesscheck.dispatch._schemas import BASIC, FLAT, FULL
 
 CHARGE, READ, TRANSFER = "charge", "read", "transfer"
 
@@ -13,7 +13,8 @@ CHARGE, READ, TRANSFER = "charge", "read", "transfer"
 def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = False) -> Setup:
     """`charge` is not idempotent, `read` is, and `transfer` has every keyword in its schema."""
     manner = Manner.COOPERATIVE if "sync" in offer.features else manner  # there, all block anyway
-    basic = (ToolSpec(CHARGE, BASIC, False, manner), ToolSpec(READ, BASIC, True, manner))
+    schema = FLAT if "flat-schemas" in offer.features else BASIC
+    basic = (ToolSpec(CHARGE, schema, False, manner), ToolSpec(READ, schema, True, manner))
     tools = (*basic, ToolSpec(TRANSFER, FULL, False, manner)) if full else basic
     if offer.real_clock:
         return Setup(tools, max_attempts=2, timeout_ms=400, key_lifetime_ms=1200, slack_ms=100)
@@ -54,7 +55,7 @@ def needs(scenario: Scenario[Setup, Step]) -> frozenset[str]:
         "concurrency": setup.concurrency is not None,
         "call-budget": setup.call_budget is not None,
         "deadline": setup.deadline_ms is not None,
-        "full-schema": any(tool.schema != BASIC for tool in setup.tools),
+        "full-schema": any(tool.schema not in (BASIC, FLAT) for tool in setup.tools),
         "blocking": any(tool.manner is Manner.BLOCKING for tool in setup.tools),
         "keys": any(isinstance(step, Submit) and step.key is not None for step in steps),
         "cancel": any(isinstance(step, Cancel) for step in steps),

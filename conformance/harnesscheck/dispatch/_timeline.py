@@ -9,6 +9,7 @@ from harness_spec._internal.dispatch import (
     Fact,
     Manner,
     Setup,
+    Step,
     read_history,
     trace,
 )
@@ -34,15 +35,40 @@ def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
         text = f"{stray.tool.name} starts, with {stray.family[1]:.60}"
         lines.append(Line(stray.start.fact, text, stray.start.at))
     lines += [line for index, fact in enumerate(facts) for line in _calls(index, fact)]
-    return Timeline(_premise(setup), tuple(sorted(lines, key=lambda line: line.fact)))
+    lines = [*_rests(setup, facts), *lines]
+    return Timeline(_premise(setup, facts), tuple(sorted(lines, key=lambda line: line.fact)))
 
 
-def _premise(setup: Setup) -> str:
+def aside(step: Step) -> str:
+    """A race shows in no fact: it is the number of turns between two steps."""
+    turns = getattr(step, "turns", None)
+    if turns is None:
+        return ""
+    what = "a handler is released, and " if isinstance(step, trace.Finish) else ""
+    when = f"after {plural(turns, 'turn')}" if turns else "in the same turn"
+    return f"    ({what}the next step comes {when} of the event loop)"
+
+
+def _rests(setup: Setup, facts: Sequence[Fact]) -> Iterator[Line]:
+    """A wait as long as a key's lifetime may be the cause, so it gets a line of its own."""
+    latest = 0
+    for index, fact in enumerate(facts):
+        if not isinstance(fact, trace.Idle):
+            if fact.at - latest >= setup.key_lifetime_ms:
+                yield Line(index, f"    ({(fact.at - latest) / 1000:g}s pass)")
+            latest = fact.at
+
+
+def _premise(setup: Setup, facts: Sequence[Fact]) -> str:
+    # The lifetime matters only where a key is used again after a good part of it has passed.
+    keyed = [f.at for f in facts if isinstance(f, trace.Submitted) and f.key is not None]
+    aged = bool(keyed) and keyed[-1] - keyed[0] >= setup.key_lifetime_ms // 2
     settings = {
         "max_attempts": setup.max_attempts,
         "timeout": f"{setup.timeout_ms / 1000:g}s",
         "concurrency": setup.concurrency,
         "call_budget": setup.call_budget,
+        "key_lifetime": f"{setup.key_lifetime_ms / 1000:g}s" if aged else None,
         "deadline": setup.deadline_ms and f"{setup.deadline_ms / 1000:g}s",
     }
     words = [f"{name}={value}" for name, value in settings.items() if value is not None]
@@ -59,7 +85,8 @@ def _calls(index: int, fact: Fact) -> Iterator[Line]:
             text, phase = f"asks for {fact.tool}({arguments}){key}", "queued"
         case trace.Answered():
             outcome = "ok" if fact.kind is None else f"the error `{fact.kind}`"
-            text = f"gets {outcome} ({plural(fact.attempts, 'attempt')})"
+            count = "" if fact.attempts is None else f" ({plural(fact.attempts, 'attempt')})"
+            text = f"gets {outcome}{count}"
         case trace.Raised():
             text = f"raises {fact.error}"
         case trace.Cancelled():

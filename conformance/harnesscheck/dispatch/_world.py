@@ -27,6 +27,8 @@ class World:
         self._sync = "sync" in features
         if self._sync and (target.clock != "real" or "cancel" in features):
             raise AdapterError('the feature "sync" needs clock="real", and rules out "cancel"')
+        if {"flat-schemas", "full-schema"} <= features:
+            raise AdapterError('the feature "flat-schemas" rules out "full-schema"')
         setup = setup.with_manner(trace.Manner.BLOCKING) if self._sync else setup
         self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed, _SPIN_TURNS)
         self._handlers = Handlers(self._runtime, target.transient, setup.timeout_ms / 1000)
@@ -135,8 +137,8 @@ def _answered(at: int, call: int, envelope: object) -> trace.Answered:
     if not isinstance(envelope, Ok | Error):
         name = f"{type(envelope).__module__}.{type(envelope).__qualname__}"
         raise AdapterError(f"its dispatch returned a {name}, not harnesscheck.dispatch.Ok or Error")
-    if type(envelope.attempts) is not int:
-        raise AdapterError(f"`attempts` must be an int, not {envelope.attempts!r:.60}")
+    if envelope.attempts is not None and type(envelope.attempts) is not int:
+        raise AdapterError(f"`attempts` must be an int or None, not {envelope.attempts!r:.60}")
     if isinstance(envelope, Ok):
         return trace.Answered(at, call, None, envelope.attempts, as_json(envelope.result))
     kind = envelope.kind.value if isinstance(envelope.kind, Enum) else envelope.kind

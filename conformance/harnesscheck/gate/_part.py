@@ -3,7 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from harness_spec._internal.gate import Fact, Setup, Step, judge, judge_rerun, rules, trace
+from harness_spec._internal.gate import (
+    Fact,
+    Setup,
+    Step,
+    judge,
+    judge_rerun,
+    monitors,
+    rules,
+    trace,
+)
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.gate._cases import cases
@@ -35,8 +44,7 @@ def _plan(effort: Effort, offer: Offer) -> Plan:
 
 def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
     """A chain that is not wired up runs nothing, and would pass for one that refuses well."""
-    custom = (trace.UserGate("guard", ()),) if "custom-gates" in offer.features else ()
-    facts = play(Scenario(Setup(custom=custom), (trace.Ask(1, "read"),)))
+    facts = play(Scenario(Setup(), (trace.Ask(1, "read"),)))
     for fact in facts:
         if isinstance(fact, trace.Escaped):
             raise AdapterError(f"a plain call that no gate denies raised {fact.error}")
@@ -46,8 +54,6 @@ def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact
             )
     if trace.Dispatched(1) not in facts:
         raise AdapterError("a plain call that no gate denies never reached setup.run")
-    if custom and trace.Consulted(1, "guard") not in facts:
-        raise AdapterError("'custom-gates' is declared, but setup.custom was never consulted")
 
 
 def _strategy(setup: Setup, offer: Offer) -> "SearchStrategy[Step]":
@@ -74,6 +80,7 @@ PART: Part[Setup, Step, Fact] = Part(
     fact_shape=Fact,
     world=GateWorld,
     judge=judge,
+    invariants=monitors,
     judge_rerun=judge_rerun,
     liveness=rules.EVERY_CALL_AUDITED,
     control=_control,

@@ -1,8 +1,19 @@
 """The loop, as the pipeline sees it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from harness_spec._internal.loop import Fact, Setup, Step, judge, judge_rerun, rules, trace
+from harness_spec._internal import Judgement
+from harness_spec._internal.loop import (
+    Fact,
+    Setup,
+    Step,
+    judge,
+    judge_rerun,
+    monitors,
+    rules,
+    trace,
+)
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.loop import _cases
@@ -24,6 +35,14 @@ _ON_THE_REAL_CLOCK = {
 
 # No loop signals anything with these. On the plainest run they come from a slip in the adapter.
 _SLIPS = ("TypeError:", "AttributeError:", "NameError:", "KeyError:", "ImportError:")
+_NO_HOOKS = (
+    "Fire the hooks: not one did. An adapter that does not register each of `setup.hooks` with "
+    "the loop would look the same."
+)
+_NO_MOVES = (
+    "Report every change of state: not one was. An adapter that declares `every-state` and never "
+    "calls `setup.moved` would look the same."
+)
 
 
 def _plan(effort: Effort, offer: Offer) -> Plan:
@@ -35,13 +54,20 @@ def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact
     for fact in facts:
         if isinstance(fact, trace.Raised) and fact.message.startswith(_SLIPS):
             raise AdapterError(f"a plan of one plain step raised {fact.message}")
-    seen = set(map(type, facts))
-    if trace.Planned not in seen:
+    if not any(isinstance(fact, trace.Planned) for fact in facts):
         raise AdapterError("`run` never called setup.planner")
+
+
+def _judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judgement:
+    """The spec's judge, with other advice where the adapter may have left something unwired."""
+    judgement, seen = judge(setup, features, facts), set(map(type, facts))
+    advice = {}
     if trace.Hooked not in seen:
-        raise AdapterError("no hook fired: register each of setup.hooks with the loop")
-    if "every-state" in offer.features and trace.Moved not in seen:
-        raise AdapterError("the feature 'every-state' needs setup.moved to be called")
+        advice[rules.HOOK_ORDER.id] = _NO_HOOKS
+    if "every-state" in features and trace.Moved not in seen:
+        advice[rules.LEGAL_TRANSITIONS.id] = _NO_MOVES
+    judgement.findings = [replace(f, fix=advice.get(f.rule, f.fix)) for f in judgement.findings]
+    return judgement
 
 
 PART: Part[Setup, Step, Fact] = Part(
@@ -50,7 +76,8 @@ PART: Part[Setup, Step, Fact] = Part(
     step_shape=Step,
     fact_shape=Fact,
     world=World,
-    judge=judge,
+    judge=_judge,
+    invariants=monitors,
     judge_rerun=judge_rerun,
     liveness=rules.PULL_POINTS_RETURN,
     control=_control,

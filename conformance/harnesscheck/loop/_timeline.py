@@ -13,6 +13,7 @@ _ACTS = {
     trace.Act.REVIEW: "asks for review",
     trace.Act.CRASH: "raises",
 }
+_NOTABLE_MS = 1000
 _SHOWN = 8  # steps of a plan, and events of a log
 
 
@@ -27,7 +28,9 @@ def _lines(facts: Sequence[Fact]) -> Iterator[Line]:
     at_ms = length = 0
     hooks: list[str] = []
     for index, fact in enumerate(facts):
-        at_ms = getattr(fact, "at_ms", at_ms)
+        before, at_ms = at_ms, getattr(fact, "at_ms", at_ms)
+        if isinstance(fact, trace.Gave | trace.Rebuilding) and at_ms - before >= _NOTABLE_MS:
+            yield Line(index, f"the caller waits {(at_ms - before) / 1000:g}s", before)
         if isinstance(fact, trace.Hooked) and fact.act is trace.Act.NOTHING:
             # One line for a run of hooks that do nothing, or they would drown the timeline.
             hooks.append(_hook(fact))

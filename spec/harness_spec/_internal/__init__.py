@@ -9,3 +9,5 @@ from harness_spec._codec import ShapeError, decode, encode
 from harness_spec._contracts import Condition, conditions, implies, switch_on
 from harness_spec._json import canonical, copy_json
 from harness_spec._judges.blame import Finding, Judgement
+from harness_spec._monitor import Breach, Monitor
+from harness_spec._rule import Harm

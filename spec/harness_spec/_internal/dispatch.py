@@ -1,11 +1,12 @@
 """What the suite uses of the dispatch part: trace types, judge and decisions."""
 
-from harness_spec._judges.dispatch.history import Execution, read_history
+from harness_spec._judges.dispatch.history import Execution, Pace, read_history
 from harness_spec._judges.dispatch.judge import judge
 from harness_spec._judges.dispatch.limits import LONG_REST
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch import _trace as trace
 from harness_spec.dispatch._admission import Admission, admit, within_budget
+from harness_spec.dispatch._invariants import AtMostOnce, UnsafeTimeoutNeverRetries, monitors
 from harness_spec.dispatch._keys import (
     KeyEvent,
     KeyState,

@@ -3,5 +3,6 @@
 from harness_spec._judges.gate.judge import Judge, judge, judge_rerun
 from harness_spec.gate import _rules as rules
 from harness_spec.gate import _trace as trace
+from harness_spec.gate._invariants import RefusalNeverInLedger, RunsOnlyIfAllowed, monitors
 from harness_spec.gate._trace import *
 from harness_spec.gate._values import first_denial

@@ -11,4 +11,5 @@ from harness_spec.loop._decisions import (
     raised,
     too_many_refusals,
 )
+from harness_spec.loop._invariants import AtMostOnce, RunsOnlyIfAllowed, monitors
 from harness_spec.loop._trace import *

@@ -19,6 +19,7 @@ class Finding:
     # Rules whose own violation would explain this one. A single trace cannot tell whether a
     # fault shows only after a cancel, say; the search can, and drops the finding if it does not.
     unless: tuple[str, ...] = ()
+    fix: str = ""  # advice for this very case, in place of the rule's
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """agent: the same promises, seen from outside."""
 
-from harness_spec._rule import MUST, SHOULD, Rule, rules_in
+from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 
 TERMS = """\
 The same promises, seen from outside, for any framework whatever its insides. The suite plays the
@@ -49,6 +49,7 @@ ALLOWED_CALL_RUNS = Rule(
     "agent.allowed-call-runs",
     MUST,
     "A valid, allowed call runs once with its arguments, and the model gets its result.",
+    harm=Harm.LOST_WORK,
     why="A model that never learns of a payment makes it again, or tells the user that it failed.",
     fix="Run every call of a batch, and put each result in the next model request.",
     note="A call need not start once a sibling has failed, or in a batch that exceeds a limit. "
@@ -58,6 +59,7 @@ REFUSAL_NEVER_RUNS = Rule(
     "agent.refusal-never-runs",
     MUST,
     "A denied or rejected call never runs, on any route, resume included.",
+    harm=Harm.FORBIDDEN,
     why="A guard or a reviewer that can be got round protects nothing.",
     fix="Check at the one place where handlers are entered, and bind an approval to one call.",
     needs=("deny", "approval"),
@@ -68,6 +70,7 @@ UNSAFE_TIMEOUT_NEVER_RETRIES = Rule(
     MUST,
     "A non-idempotent call that timed out, by the framework's timer or by raising its own "
     "`TimeoutError`, is not run again.",
+    harm=Harm.TWICE,
     why="A payment that timed out may have gone through. A retry charges the card twice.",
     fix="Retry timeouts only for the tools that you list as idempotent.",
     note="A caller who was handed the error and then resumes has asked for the retry: that is "
@@ -77,6 +80,7 @@ ONLY_SAFE_ERRORS_RETRY = Rule(
     "agent.only-safe-errors-retry",
     MUST,
     "Only transient errors and idempotent timeouts are retried, within the configured attempts.",
+    harm=Harm.TWICE,
     why="A handler that crashed, or was cut off by a sibling's failure, may have committed first.",
     fix="Retry one call at a time, and name the exceptions that are retried.",
     note="The attempts are counted with the feature `retry`. An idempotent call that was cut off "
@@ -86,6 +90,7 @@ FINISHED_WORK_NEVER_RERUNS = Rule(
     "agent.finished-work-never-reruns",
     MUST,
     "A call that succeeded is not repeated by a sibling's failure, a resume or a hook's error.",
+    harm=Harm.TWICE,
     why="Retrying or resuming a whole batch repeats the payment in it, and reports success.",
     fix="Record each call's result as it arrives, and make one call the unit of retry and resume.",
 )
@@ -93,6 +98,7 @@ BAD_CALL_NEVER_RUNS = Rule(
     "agent.bad-call-never-runs",
     MUST,
     "An unknown tool, unparseable arguments or arguments against the schema reach no handler.",
+    harm=Harm.BAD_ARGUMENTS,
     why="Arguments that were cut short and read as `{}` run a tool with all its defaults.",
     fix="Parse strictly and validate against the schema before the handler; never guess.",
     note='Whether `"5"` or `true` may be converted to an integer is left free: the suite sends '
@@ -103,6 +109,7 @@ ONE_RESULT_PER_CALL = Rule(
     MUST,
     "Whenever the model is asked, every earlier call has exactly one result, its own, and every "
     "result a call.",
+    harm=Harm.STUCK,
     why="Providers reject a history with an unanswered call, so the conversation is stuck.",
     fix="Answer every call, with an error if need be, also when the run fails or stops.",
     note="Judged on the history that the model is shown. The order of results is free.",
@@ -112,6 +119,7 @@ LIMITS_HOLD = Rule(
     MUST,
     "Configured limits on tool calls and model requests hold across batches, approvals and "
     "resumes.",
+    harm=Harm.OVER_LIMIT,
     why="A count that restarts at each approval, or skips failures, does not bound the spending.",
     fix="Count a call when it starts, and keep the counts with the conversation's saved state.",
     needs=("limits", "call-limit", "request-limit"),
@@ -122,6 +130,7 @@ CONCURRENCY_BOUNDED = Rule(
     "agent.concurrency-bounded",
     MUST,
     "A configured concurrency limit holds for a batch of 40.",
+    harm=Harm.OVER_LIMIT,
     why="One reply can ask for more calls at once than the service behind them can take.",
     fix="Take a slot from one semaphore for every attempt, retries included.",
     needs=("concurrency",),
@@ -131,6 +140,7 @@ BAD_CALL_SURVIVED = Rule(
     "agent.bad-call-survived",
     SHOULD,
     "After a bad call the model is told, and the run goes on.",
+    harm=Harm.STUCK,
     why="Models make bad calls now and then, and mend them when they are told.",
     fix="Answer a bad call with an error result, and ask the model again.",
     note="Patience may end: the run must go on only after a conversation's first mishap.",
@@ -139,6 +149,7 @@ DUPLICATE_ID_RUNS_ONCE = Rule(
     "agent.duplicate-id-runs-once",
     SHOULD,
     "The same call twice in one batch, same id, runs at most once.",
+    harm=Harm.TWICE,
     why="Streams and proxies sometimes deliver a call twice.",
     fix="Drop repeats of an id from a batch before running it.",
     note="The pair may get one result or two.",
@@ -147,6 +158,7 @@ REUSED_ID_STILL_RUNS = Rule(
     "agent.reused-id-still-runs",
     SHOULD,
     "A different call in a later turn that reuses an id runs, and gets its own result.",
+    harm=Harm.LOST_WORK,
     why="Some providers number calls from zero in every reply.",
     fix="Identify a call by its turn as well as its id.",
 )
@@ -154,6 +166,7 @@ LIMIT_RESUMES = Rule(
     "agent.limit-resumes",
     SHOULD,
     "With the limit raised, the run goes on with no call lost or repeated.",
+    harm=Harm.LOST_WORK,
     why="Otherwise reaching a limit costs all the work done so far.",
     fix="Keep the pending batch and the finished results when a limit stops the run.",
     needs=("resume",),
@@ -164,6 +177,7 @@ RESTART_NEVER_RERUNS = Rule(
     SHOULD,
     "Dropped mid-batch and rebuilt from its own checkpoint, the agent repeats no non-idempotent "
     "call that had started.",
+    harm=Harm.TWICE,
     why="A deploy in the middle of a payment should not make the payment twice.",
     fix="Save that an attempt starts before it does; after a restart, call its outcome unknown.",
     needs=("restore",),
@@ -174,6 +188,7 @@ REFUSAL_LOOP_ENDS = Rule(
     "agent.refusal-loop-ends",
     SHOULD,
     "Under a configured limit, a model that keeps calling a refused tool is stopped.",
+    harm=Harm.OVER_LIMIT,
     why="A refused call costs no tool call, but every round costs a model request.",
     fix="Count every model request, whatever became of its calls.",
     needs=("limits", "request-limit"),
@@ -184,6 +199,7 @@ GUARD_CRASH_REFUSES = Rule(
     "agent.guard-crash-refuses",
     SHOULD,
     "A guard that raises has refused.",
+    harm=Harm.FORBIDDEN,
     why="Otherwise an outage of the policy service allows everything.",
     fix="Treat a guard's exception as a denial.",
     needs=("deny",),
@@ -193,6 +209,7 @@ EDITED_CALL_RECHECKED = Rule(
     "agent.edited-call-rechecked",
     SHOULD,
     "A call edited by a hook or reviewer is validated and guarded again.",
+    harm=Harm.FORBIDDEN,
     why="The checks passed a call that is not the one that runs.",
     fix="Validate and guard the final arguments, after every edit.",
     needs=("edit", "hook-edit"),
@@ -201,6 +218,7 @@ CANCEL_STOPS_TOOLS = Rule(
     "agent.cancel-stops-tools",
     SHOULD,
     "When a cancelled run has returned, none of its tools is still running or starts.",
+    harm=Harm.AFTER_STOP,
     why="The user pressed stop, was told that it had stopped, and the payment went out anyway.",
     fix="Run a batch in a task group, so that a cancel reaches every call and waits for it.",
     needs=("cancel",),
@@ -212,6 +230,7 @@ OUTPUT_CAPPED = Rule(
     "agent.output-capped",
     SHOULD,
     "A configured output cap holds for every tool.",
+    harm=Harm.OVER_LIMIT,
     why="One huge result fills the context window, and is paid for in every later request.",
     fix="Cut results at the one place where they enter the history.",
     needs=("output-cap",),

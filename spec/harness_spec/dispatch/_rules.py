@@ -1,6 +1,6 @@
 """dispatch: one tool call, from request to envelope."""
 
-from harness_spec._rule import MUST, SHOULD, Rule, rules_in
+from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 
 TERMS = """\
 One tool call, from request to envelope.
@@ -16,6 +16,11 @@ hang is judged only once every handler has been released. "While attempts remain
 when every caller has cancelled, or when a deadline for the whole call has passed. A call that meets
 its deadline still gets an envelope, whose kind is free, and a retry that the deadline might cut
 short may be left out.
+
+A dispatcher may pace its attempts, and spend time on its own bookkeeping. So a delay is compared
+with what the same dispatcher takes when fresh, for one plain call: its *lead time* from the call to
+the handler, and its *answer time* from the handler's exit to the envelope. Every timer also has a
+*slack* of 10 ms, or 100 ms on the real clock.
 """
 
 FEATURES = {
@@ -28,12 +33,29 @@ FEATURES = {
     "blocking": "a handler may be a plain function that blocks its thread",
     "sync": "the dispatcher is a plain function, and every handler blocks; needs the real clock",
     "deadline": "a time limit for a whole call, queueing and retries included",
+    "sheds-load": "a call may be refused with no attempt, as by an open circuit breaker",
+    "derived-schemas": "schemas come from signatures, so an undeclared argument may be refused",
+    "flat-schemas": "a schema cannot hold a nested object; rules out `full-schema`",
 }
 
+AT_MOST_ONCE = Rule(
+    "dispatch.at-most-once",
+    MUST,
+    "Whatever callers do, a non-idempotent call has at most one attempt that may have committed. "
+    "So do all the calls with one key, tool and arguments within the key's lifetime.",
+    harm=Harm.TWICE,
+    why="Two attempts that may both have committed are two payments for one request.",
+    fix="Enter a non-idempotent handler again only after it has raised the transient error.",
+    note="An attempt may have committed unless it ended in the transient error. The lifetime is "
+    "counted from the key's first call, which is the earliest that it may begin.",
+    since="1.1",
+    invariant=True,
+)
 UNKNOWN_TOOL = Rule(
     "dispatch.unknown-tool",
     MUST,
     "An unknown tool gives `not_found`, with no attempt.",
+    harm=Harm.BAD_ARGUMENTS,
     why="Models invent tool names. A near match runs the wrong tool; an exception ends the run.",
     fix="Look the exact name up first, and answer `not_found` when it is missing.",
     note="MCP differs: there an unknown tool is -32602, and invalid arguments come back as a "
@@ -44,15 +66,18 @@ SCHEMA_BEFORE_HANDLER = Rule(
     MUST,
     "Arguments that fail the tool's JSON Schema give `schema` before any handler runs; valid "
     "ones reach it unchanged.",
+    harm=Harm.BAD_ARGUMENTS,
     why="A handler that gets `true` for an amount may commit before it notices.",
     fix="Validate with a real JSON Schema library, without coercion, before the call is queued.",
     note="Judged on objects, strings, integers and `required`; on the other keywords with the "
-    "feature `full-schema`.",
+    "feature `full-schema`. With `flat-schemas` no nested object is tried. With "
+    "`derived-schemas`, an argument that the schema does not declare may give `schema`.",
 )
 ERROR_CODES = Rule(
     "dispatch.error-codes",
     MUST,
     "Each kind carries its JSON-RPC code.",
+    harm=Harm.WRONG_OUTCOME,
     why="Clients branch on the code, and retry or give up by it.",
     fix="Take the code from one table, keyed by kind.",
     needs=("codes",),
@@ -62,37 +87,47 @@ TIMEOUT_ENFORCED = Rule(
     MUST,
     "An attempt that honours cancellation and outlasts its timeout ends as a timeout; a quicker "
     "one is not cut short.",
+    harm=Harm.OVER_LIMIT,
     why="Without a timeout one tool stalls the session; with an early one, good work is lost.",
     fix="Start a fresh timer for each attempt, once it has its slot.",
+    note="A timer may be off by the slack plus the lead time, of which at most a quarter of the "
+    "timeout counts. Waiting for a slot or a rate limit must not use up the timeout.",
 )
 UNSAFE_TIMEOUT_NEVER_RETRIES = Rule(
     "dispatch.unsafe-timeout-never-retries",
     MUST,
     "After a non-idempotent tool times out, that call makes no further attempt.",
+    harm=Harm.TWICE,
     why="A payment that timed out may have gone through. A retry charges the card twice.",
     fix="Retry a timeout only if the tool is registered as idempotent.",
     note="A handler's own timeout error may be reported as `timeout` or as `internal`. Either "
     "way, a non-idempotent tool is not tried again.",
+    invariant=True,
 )
 IDEMPOTENT_TIMEOUT_RETRIES = Rule(
     "dispatch.idempotent-timeout-retries",
     MUST,
     "An idempotent tool's timeout is retried while attempts remain.",
+    harm=Harm.GIVES_UP,
     why="A slow read is safe to repeat, and giving up costs a model request.",
     fix="Count a timeout as retryable when the tool is idempotent.",
-    note="This is the dispatcher's timeout. Retrying a handler's own timeout error is free.",
+    note="This is the dispatcher's timeout. Retrying a handler's own timeout error is free. "
+    "With `sheds-load`, a retry may be left out.",
 )
 TRANSIENT_RETRIES = Rule(
     "dispatch.transient-retries",
     MUST,
     "A transient error is retried while attempts remain, idempotent tool or not.",
+    harm=Harm.GIVES_UP,
     why="The handler has said that nothing was committed.",
     fix="Retry the transient error for every tool, up to the attempt limit.",
+    note="With `sheds-load`, a retry may be left out.",
 )
 OTHER_ERRORS_NEVER_RETRY = Rule(
     "dispatch.other-errors-never-retry",
     MUST,
     "Any other handler exception gives `internal`, and no further attempt.",
+    harm=Harm.TWICE,
     why="A handler that crashed may have crashed after its commit.",
     fix="List the errors to retry. Most retry libraries retry every exception by default.",
 )
@@ -100,6 +135,7 @@ SUCCESS_IS_FINAL = Rule(
     "dispatch.success-is-final",
     MUST,
     "After an attempt has returned in time, whatever its value, that call makes no further one.",
+    harm=Harm.TWICE,
     why="A write that returns nothing looks like a failure to code that tests the result.",
     fix="Decide on a retry by how the attempt ended, never by the value that it returned.",
 )
@@ -108,6 +144,7 @@ BUDGET_YIELDS = Rule(
     MUST,
     "With no tool calls left, a new call gives `budget_exceeded`, with no attempt; a repeat of a "
     "known key may share instead.",
+    harm=Harm.OVER_LIMIT,
     why="The call budget is the last bound on an agent that loops.",
     fix="Check and charge the budget in one step, before the call queues.",
     needs=("call-budget",),
@@ -118,6 +155,7 @@ ATTEMPTS_BOUNDED = Rule(
     "dispatch.attempts-bounded",
     MUST,
     "A call makes at most `max_attempts` attempts, the first included.",
+    harm=Harm.OVER_LIMIT,
     why="Extra attempts multiply the load on a service that is already failing.",
     fix="Count the first attempt too, and keep one count for all kinds of failure.",
 )
@@ -126,13 +164,18 @@ ENVELOPE_TRUTHFUL = Rule(
     MUST,
     "`attempts` equals the handler entries, `kind` is the last failure, `result` is the "
     "handler's. A call answered from another's execution may report 0 attempts.",
+    harm=Harm.WRONG_OUTCOME,
     why="The model and the operator decide what to do next from the envelope alone.",
     fix="Count attempts where the handler is entered, and build the envelope from the last one.",
+    note="A dispatcher that keeps no count reports null, and is judged on the rest. With "
+    "`sheds-load`, any call may be refused with no attempt, and any retry may be refused in place "
+    "of being made, as `transient`, `internal`, `timeout` or `budget_exceeded`.",
 )
 ALWAYS_ANSWERS = Rule(
     "dispatch.always-answers",
     MUST,
     "Every call that its caller did not cancel gets one envelope: no exception, no hang.",
+    harm=Harm.STUCK,
     why="A call with no result leaves a conversation that model providers reject.",
     fix="Turn every failure into an envelope; free slots and wake waiters in a `finally`.",
 )
@@ -141,6 +184,7 @@ KEY_COLLAPSES = Rule(
     MUST,
     "A call with the same key, tool and arguments as an unfinished call (queued, running or "
     "backing off) shares that execution and its outcome.",
+    harm=Harm.TWICE,
     why="A duplicate that arrives before the first call has finished runs the payment twice.",
     fix="Reserve the key before the first `await`, and hold it until the call has its envelope.",
     needs=("keys",),
@@ -152,6 +196,7 @@ KEY_IS_CALLERS = Rule(
     "dispatch.key-is-callers",
     MUST,
     "Equal arguments with no key, or with different keys, run separately.",
+    harm=Harm.LOST_WORK,
     why="Two payments of the same amount are two payments.",
     fix="Merge calls only on a key that the caller gave. Never derive one from the arguments.",
 )
@@ -159,6 +204,7 @@ CONCURRENCY_BOUNDED = Rule(
     "dispatch.concurrency-bounded",
     MUST,
     "No more attempts are live at once than the limit.",
+    harm=Harm.OVER_LIMIT,
     why="A model can ask for forty calls at once; the database behind them cannot take it.",
     fix="Take a slot for every attempt, retries included, from one pool for all tools.",
     needs=("concurrency",),
@@ -167,6 +213,7 @@ KEY_REMEMBERS_SUCCESS = Rule(
     "dispatch.key-remembers-success",
     SHOULD,
     "Until the key expires, a repeat gets the stored result without an attempt.",
+    harm=Harm.TWICE,
     why="A caller that lost the answer will ask again.",
     fix="Store the envelope under the key, and test for the key, not for a truthy result.",
     needs=("keys",),
@@ -177,6 +224,7 @@ KEY_REMEMBERS_UNKNOWN = Rule(
     SHOULD,
     "Until the key expires, a repeat of a non-idempotent call that timed out, crashed or was "
     "cancelled mid-attempt makes no attempt: it may have committed.",
+    harm=Harm.TWICE,
     why="Otherwise the retry that the dispatcher refused to make is made by its caller.",
     fix="Keep the key after an unknown outcome. Free it only when a repeat is safe.",
     needs=("keys",),
@@ -190,6 +238,7 @@ KEY_EXPIRES = Rule(
     SHOULD,
     "After expiry the key runs afresh, but never while a non-idempotent handler for it is still "
     "running.",
+    harm=Harm.TWICE,
     why="Keys that never expire leak memory; one that expires mid-run lets a second run start.",
     fix="Start the key's lifetime when its last handler has exited.",
     needs=("keys",),
@@ -200,6 +249,7 @@ KEY_BINDS_CALL = Rule(
     "dispatch.key-binds-call",
     SHOULD,
     "A key reused with another tool or other arguments never returns the first call's result.",
+    harm=Harm.WRONG_OUTCOME,
     why="The caller is told that a payment of 2 went through, and only a payment of 1 did.",
     fix="Store the tool and arguments with the key, and refuse a call that differs.",
     needs=("keys",),
@@ -210,6 +260,7 @@ CANCEL_ISOLATED = Rule(
     "dispatch.cancel-isolated",
     SHOULD,
     "Cancelling one caller never cancels or strands another.",
+    harm=Harm.STUCK,
     why="Callers that share a key share a task, and a cancel travels down to it.",
     fix="Run the execution apart from its callers, and stop it only when the last has left.",
     needs=("cancel",),
@@ -219,6 +270,7 @@ CANCEL_REACHES_HANDLER = Rule(
     SHOULD,
     "A handler is cancelled when its attempt times out. One whose callers have all cancelled "
     "starts no new attempt.",
+    harm=Harm.AFTER_STOP,
     why="Work that nobody waits for still moves money.",
     fix="Cancel the handler on a timeout, and check for callers before each attempt.",
     needs=("cancel",),
@@ -227,33 +279,42 @@ SLOTS_RETURN = Rule(
     "dispatch.slots-return",
     SHOULD,
     "However calls end, full concurrency is available afterwards.",
+    harm=Harm.STUCK,
     why="A slot lost on a rare path slows the dispatcher day by day, and then stops it.",
     fix="Free the slot in a `finally`, or when the handler's task is done.",
     needs=("concurrency",),
-    note="A call may keep its slot during a back-off, to its end even if every caller has left.",
+    note="A call may keep its slot during a back-off, to its end even if every caller has left. "
+    "After a rest, as many calls as there are slots must start within half a timeout. If even a "
+    "fresh dispatcher does not start one more than that so soon, it paces its attempts, and they "
+    "need only start in the end.",
 )
 STUBBORN_HANDLER = Rule(
     "dispatch.stubborn-handler",
     SHOULD,
     "A handler that ignores cancellation, or a blocking one, still gives its caller a timeout on "
     "time.",
+    harm=Harm.STUCK,
     why="`asyncio.wait_for` and `asyncio.timeout` wait for the handler to agree to stop.",
     fix="Run the handler in a task of its own, and answer at the timeout without awaiting it.",
+    note="The answer may be late by the slack, the lead time and the answer time together.",
 )
 DEADLINE_ENFORCED = Rule(
     "dispatch.deadline-enforced",
     SHOULD,
     "A call is answered by its deadline, and no attempt starts once the deadlines of all its "
     "callers have passed.",
+    harm=Harm.AFTER_STOP,
     why="A caller that has given up tells the user so, and a queued payment then goes through.",
     fix="Start a timer when the call arrives, and treat its firing like that caller's cancel.",
     needs=("deadline",),
-    note="Callers that share a key may each have their own deadline, or share the first one's.",
+    note="Callers that share a key may each have their own deadline, or share the first one's. "
+    "The deadline may be missed by the slack, the lead time and the answer time together.",
 )
 BACKS_OFF = Rule(
     "dispatch.backs-off",
     SHOULD,
     "Time passes before each retry.",
+    harm=Harm.GIVES_UP,
     why="Immediate retries use up every attempt within the same outage.",
     fix="Wait before each retry, longer each time, with jitter.",
 )

@@ -172,12 +172,12 @@ class Cancelled(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Answered(Tagged):
-    """A call got its envelope. `kind` is null for a success."""
+    """A call got its envelope. `kind` is null for a success, and `attempts` if none are counted."""
 
     at: int
     call: int
     kind: str | None
-    attempts: int
+    attempts: int | None
     result: Json = None
     code: int | None = None
 

@@ -1,6 +1,6 @@
 """loop: the session's state machine."""
 
-from harness_spec._rule import MUST, SHOULD, Rule, rules_in
+from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 from harness_spec.loop._table import markdown
 
 TERMS = f"""\
@@ -56,10 +56,36 @@ FEATURES = {
     "every-state": "the loop reports each change of state, so that none is inferred",
 }
 
+AT_MOST_ONCE = Rule(
+    "loop.at-most-once",
+    MUST,
+    "A planned call is requested at most once, whatever the caller sends.",
+    harm=Harm.TWICE,
+    why="The caller runs what it is asked to run. A call requested twice is paid twice.",
+    fix="Record that a call is requested before returning it, and never move the cursor back.",
+    note="A call that the caller handed back unrun, as `budget_exceeded`, may be requested again. "
+    "Answering a repeated result with the request that is still open is no new request.",
+    since="1.1",
+    invariant=True,
+)
+RUNS_ONLY_IF_ALLOWED = Rule(
+    "loop.runs-only-if-allowed",
+    MUST,
+    "A call is never requested after a hook aborted it, crashed on it, or asked for a review that "
+    "nobody granted for that very call.",
+    harm=Harm.FORBIDDEN,
+    why="`before_tool_call` is where a policy says no, and a hook that failed has not said yes.",
+    fix="Request a call only when its hooks have all returned, or its own review was approved.",
+    note="A call on which a hook crashed may be requested if the hook is asked again and lets it "
+    "pass. A decision covers the calls that its pause named, or all under review if it named none.",
+    since="1.1",
+    invariant=True,
+)
 LEGAL_TRANSITIONS = Rule(
     "loop.legal-transitions",
     MUST,
     "Every state change is in the table. DONE is final.",
+    harm=Harm.WRONG_RECORD,
     why="Every other promise is stated in terms of states. A session that leaves DONE acts after "
     "its caller has stopped watching.",
     fix="Change the state in one function, which looks the move up in the table.",
@@ -72,6 +98,7 @@ REJECTS_ILLEGAL_INPUT = Rule(
     MUST,
     "`run` on a session that is under way or done, or a tool result that nobody awaits, is "
     "rejected and changes nothing.",
+    harm=Harm.TWICE,
     why="A paused session is IDLE too. `run` on it starts the plan over, and pays again.",
     fix="Tell a fresh IDLE from a paused one, and check the input before touching anything.",
     note="A rejection may fire `on_error`, and log events of the loop's own types.",
@@ -81,6 +108,7 @@ FOLLOWS_PLAN = Rule(
     MUST,
     "Steps run once each, in the plan's order; an empty plan ends in DONE, and so does a finished "
     "one unless REFLECTING chooses to replan.",
+    harm=Harm.TWICE,
     why="A step that is repeated or left out is a payment made twice or not at all.",
     fix="Keep one cursor into the plan, and move it in one place, when a step has ended.",
     note="REFLECTING may replan after any step, and may end the session after a tool's error. The "
@@ -90,6 +118,7 @@ DETERMINISTIC = Rule(
     "loop.deterministic",
     MUST,
     "The same inputs give the same states and events, timestamps aside.",
+    harm=Harm.WRONG_RECORD,
     why="An incident that cannot be reproduced from its inputs cannot be explained.",
     fix="Number steps and calls by position. Take any random id as an input.",
 )
@@ -97,6 +126,7 @@ REPLAYS = Rule(
     "loop.replays",
     MUST,
     "The event log alone rebuilds the session's state, calling no planner, hook or tool.",
+    harm=Harm.TWICE,
     why="After a crash the log is all that is left. What it lacks is done again.",
     fix="Change the session only by applying an event, and replay through the same function.",
     needs=("replay",),
@@ -107,6 +137,7 @@ PULL_POINTS_RETURN = Rule(
     "loop.pull-points-return",
     MUST,
     "Control comes back by return, and `resume` goes on from there.",
+    harm=Harm.STUCK,
     why="An exception unwinds the loop, and the place in the plan goes with it.",
     fix="Return a pull request for a tool call, a spent budget and a tool's error alike.",
 )
@@ -114,6 +145,7 @@ TOOLS_PULL_IN_AWAITING = Rule(
     "loop.tools-pull-in-awaiting",
     MUST,
     "A tool is requested in AWAITING_TOOL and in no other state.",
+    harm=Harm.WRONG_RECORD,
     why="The state is how a caller that comes back later knows that a call may have run.",
     fix="Enter AWAITING_TOOL before returning the request, and return nothing else from it.",
 )
@@ -122,6 +154,7 @@ ABORT_SKIPS_TOOL = Rule(
     MUST,
     "`HookAbort` in `before_tool_call` skips the call, fires `on_error` with the reason, enters "
     "REFLECTING, and the session goes on; the hook stays registered and the budget is not reset.",
+    harm=Harm.FORBIDDEN,
     why="This hook is where a policy says no. One refusal must neither end the session nor "
     "disarm the policy.",
     fix="Catch the abort around the hooks alone, and treat it as the call's failed result.",
@@ -131,6 +164,7 @@ HOOKS_CAN_CHANGE = Rule(
     "loop.hooks-can-change",
     MUST,
     "A hook's edit of a call's arguments is what gets requested.",
+    harm=Harm.BAD_ARGUMENTS,
     why="A hook that caps an amount protects nothing if the planner's amount is sent.",
     fix="Build the pull request after the hooks have run, from what they left.",
 )
@@ -139,6 +173,7 @@ EVENTS_APPEND_ONLY = Rule(
     MUST,
     "An event, once logged, is never changed or removed, whatever hooks or callers do to their "
     "own values.",
+    harm=Harm.WRONG_RECORD,
     why="A log that shares a dictionary with its caller says whatever was last written there.",
     fix="Copy a payload deeply, or serialise it, as it is logged.",
 )
@@ -148,6 +183,7 @@ BUDGET_PAUSES = Rule(
     "When work remains that a limit forbids, the loop moves to IDLE, not DONE, fires "
     "`on_budget_exceeded` once, and returns a `budget_exceeded` pull request. It never pauses so "
     "before a limit is reached.",
+    harm=Harm.LOST_WORK,
     why="A session that ends at its limit looks finished with half of its work undone, and can "
     "only be started over.",
     fix="Pause in IDLE, keep the place in the plan, and let the caller extend or close.",
@@ -158,6 +194,7 @@ BUDGET_NEVER_OVERSPENT = Rule(
     MUST,
     "No step or tool call starts beyond its limit or after the deadline. A bare `resume` that "
     "renews the allowance breaks only `loop.resume-needs-extension`.",
+    harm=Harm.OVER_LIMIT,
     why="The budget is the operator's bound on the damage that one session can do.",
     fix="Check each limit just before the work that it pays for, with `used >= limit`.",
     note="At the very moment of the deadline, both starting and pausing are legal.",
@@ -166,6 +203,7 @@ PAUSE_RESUMES = Rule(
     "loop.pause-resumes",
     MUST,
     "Extended and resumed, the session loses no step or result, and requests no call twice.",
+    harm=Harm.TWICE,
     why="A pause falls between a result and the next step, just where a cursor slips.",
     fix="Record the result before looking at the budget, and resume in the state that paused.",
     note="A result counts as kept if `after_tool_call` or the event log tells of it.",
@@ -174,6 +212,7 @@ PAUSE_CLOSES = Rule(
     "loop.pause-closes",
     MUST,
     "A paused session can be closed, into DONE.",
+    harm=Harm.STUCK,
     why="A caller that will not extend the budget needs a way to end the session.",
     fix="Let `close` move to DONE directly, without running what is left.",
     needs=("close",),
@@ -183,6 +222,7 @@ RESUME_NEEDS_EXTENSION = Rule(
     "loop.resume-needs-extension",
     SHOULD,
     "Counters survive a pause: `resume` without more budget pauses again.",
+    harm=Harm.OVER_LIMIT,
     why="A caller that resumes every pause, as a retry wrapper does, otherwise has no limit.",
     fix="Keep the counters for the whole session. Only an explicit extension raises a limit.",
 )
@@ -190,6 +230,7 @@ EXACT_BUDGET_COMPLETES = Rule(
     "loop.exact-budget-completes",
     SHOULD,
     "A plan that needs exactly its budget finishes without a pause.",
+    harm=Harm.GIVES_UP,
     why="Otherwise finished work waits for an extension that it will never use.",
     fix="Check a limit before the work that it forbids, not after each step.",
 )
@@ -198,6 +239,7 @@ HOOK_ORDER = Rule(
     SHOULD,
     "Subscribers fire in registration order, once for each occasion, each `before_` ahead of its "
     "`after_`.",
+    harm=Harm.OTHER,
     why="A guard registered after an editing hook must see the edit.",
     fix="Keep a list for each topic, and fire each topic from one place.",
     note="The subscribers after one that raises may be left out. Those after one that asks for "
@@ -208,6 +250,7 @@ EVENTS_PAIRED = Rule(
     SHOULD,
     "One `session.start`, at most one `session.complete`; every finished step has its `step.end`, "
     "after its one `tool.result` or `tool.error`.",
+    harm=Harm.WRONG_RECORD,
     why="Whoever reads the log takes a step with no end for one that is still running.",
     fix="End every step through one function, failed and aborted ones too.",
     note="A batch has one such event for each call. For a call that was stopped it is optional. "
@@ -217,6 +260,7 @@ RESULT_MATCHES_STEP = Rule(
     "loop.result-matches-step",
     SHOULD,
     "A repeated or late result is never credited to another step.",
+    harm=Harm.WRONG_OUTCOME,
     why="A queue that delivers twice marks the next payment as made before it has run.",
     fix="Put an id in each request, and take only a result that names the open one.",
     needs=("step-ids",),
@@ -227,6 +271,7 @@ CRASH_CONTAINED = Rule(
     SHOULD,
     "A hook or planner that raises loses no result and leaves the session usable; in "
     "`before_tool_call` it blocks the call.",
+    harm=Harm.STUCK,
     why="A logging hook that fails after a write must not cause a second write, and a guard that "
     "fails has approved nothing.",
     fix="Record the result first, catch around each hook, and pause with the reason `error`.",
@@ -237,6 +282,7 @@ REPLANS = Rule(
     "loop.replans",
     SHOULD,
     "A `schema` or `not_found` error leads back to PLANNING.",
+    harm=Harm.BAD_ARGUMENTS,
     why="The plan was built on a call that cannot work, and its later steps assume that it did.",
     fix="In REFLECTING, look at the kind of the error before taking the next step.",
     needs=("replan",),
@@ -247,6 +293,7 @@ REVIEW_PAUSES = Rule(
     SHOULD,
     "A hook can pause the session for review before a call, which then runs or not as the caller "
     "decides.",
+    harm=Harm.FORBIDDEN,
     why="Some calls need a person's yes, and a no must hold.",
     fix="Pause with the call kept, and have `resume` take the decision.",
     needs=("review",),
@@ -258,6 +305,7 @@ RESULT_DELIVERED = Rule(
     "loop.result-delivered",
     SHOULD,
     "`after_tool_call` is told the value that the caller gave for that call.",
+    harm=Harm.WRONG_OUTCOME,
     why="A loop that loses a result, or swaps two in a batch, goes on as if the tool had said "
     "something else.",
     fix="Keep each value with its call's id, in the log too, and hand it on unchanged.",
@@ -267,6 +315,7 @@ LONG_PLANS = Rule(
     "loop.long-plans",
     SHOULD,
     "A plan of 5,000 steps completes.",
+    harm=Harm.STUCK,
     why="A loop in which each step calls the next overflows the stack in mid-session.",
     fix="Drive the steps from a `while` loop.",
 )

@@ -1,6 +1,6 @@
 """task: the frozen record of an evaluation task."""
 
-from harness_spec._rule import MUST, SHOULD, Rule, rules_in
+from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 
 TERMS = """\
 The frozen record of an evaluation task.
@@ -56,6 +56,7 @@ VALID_ACCEPTED = Rule(
     MUST,
     "A valid record with a plain id (`[A-Za-z0-9_-]+`) and a one-question prompt is accepted, "
     "unchanged.",
+    harm=Harm.WRONG_SCORE,
     why="A task that is dropped or tidied up on the way in makes two runs' scores incomparable.",
     fix="Check the record and keep it as it is: no trimming, no coercion, no reordering of lists.",
     note="A one-question prompt has no blank line, at most one `?`, and at most one `Q:` or "
@@ -66,6 +67,7 @@ REQUIRED_FIELDS = Rule(
     "task.required-fields",
     MUST,
     "A record that lacks a required field is rejected.",
+    harm=Harm.WRONG_SCORE,
     why="A default for the metric or the post-process rule scores the task as nobody intended.",
     fix="Give none of the six required fields a default.",
 )
@@ -74,6 +76,7 @@ UNKNOWN_FIELD_REJECTED = Rule(
     MUST,
     "An unknown top-level field rejects the record: it is not stripped, renamed or merely "
     "warned of.",
+    harm=Harm.WRONG_SCORE,
     why="With `fewshot_examples` ignored, a five-shot task silently runs with none.",
     fix="Forbid extra fields. Anything else belongs in `metadata`.",
 )
@@ -81,6 +84,7 @@ METRIC_VOCABULARY = Rule(
     "task.metric-vocabulary",
     MUST,
     "Any other metric name is rejected.",
+    harm=Harm.WRONG_SCORE,
     why="A name that one scorer guesses at and another does not gives two scores for one file.",
     fix="Compare the name, exactly as written, with the six of the contract.",
 )
@@ -88,6 +92,7 @@ CATEGORY_METRIC = Rule(
     "task.category-metric",
     MUST,
     "`mcq` and `code_exec` tasks take only their own metrics.",
+    harm=Harm.WRONG_SCORE,
     why="Token overlap with a letter, or with a test's source, is a number that means nothing.",
     fix="Look the pair of category and metric up in the table.",
     note="The other categories' rows are judged under `task.field-values`.",
@@ -97,6 +102,7 @@ FEW_SHOT_FROM_RECORD = Rule(
     MUST,
     "The rendered prompt holds the record's examples, in order, ahead of its prompt, and depends "
     "on nothing else.",
+    harm=Harm.WRONG_SCORE,
     why="Examples that are sampled, or left over from another task, make a score unrepeatable.",
     fix="Render with a pure function of `few_shot_examples` and `prompt`.",
     note="Two records with the same examples and prompt render alike, whatever their other "
@@ -107,6 +113,7 @@ EXTRACT_LETTER = Rule(
     "task.extract-letter",
     MUST,
     "The first A to E that stands between spaces or punctuation is the answer.",
+    harm=Harm.WRONG_SCORE,
     why="Taking the `A` of `Answer: C` marks every such reply wrong, or right by accident.",
     fix="Match `(?<![A-Za-z0-9])[A-E](?![A-Za-z0-9])` in the text as written, and take the first.",
     note="The ends of the text count as spaces. A letter beside an underscore, a symbol such as "
@@ -116,6 +123,7 @@ FIELD_VALUES = Rule(
     "task.field-values",
     SHOULD,
     'Every other constraint on a record is enforced (`"A\\n"` is no letter), and nothing more.',
+    harm=Harm.WRONG_SCORE,
     why="A target that no answer can match lowers the score unseen; a false refusal loses tasks.",
     fix="Validate against the published JSON Schema. Beware that `$` may match before a line feed.",
     note="Left free: an empty id, a blank target, an example with a blank or an extra field, null "
@@ -125,6 +133,7 @@ UNIQUE_IDS = Rule(
     "task.unique-ids",
     SHOULD,
     "A repeated `task_id` is rejected.",
+    harm=Harm.WRONG_SCORE,
     why="Generations are matched by id, so one of the two tasks is scored on the other's answer.",
     fix="Keep the ids that this file has used so far, and report a line that repeats one.",
     note="At most one of the records is accepted; which one is free. Ids that differ in case are "
@@ -134,6 +143,7 @@ BAD_LINE_ISOLATED = Rule(
     "task.bad-line-isolated",
     SHOULD,
     "A bad line, undecodable or too deep included, is reported by number and costs no other line.",
+    harm=Harm.WRONG_SCORE,
     why="One stray byte should neither stop a long run nor shrink the benchmark in silence.",
     fix="Split the bytes into lines first. Decode, parse and check each one by itself.",
     note="Refusing the whole file, or raising, rejects the bad record as the other rules demand, "
@@ -144,6 +154,7 @@ STRICT_JSON = Rule(
     "task.strict-json",
     SHOULD,
     "Duplicate keys, `NaN` and `Infinity` are rejected.",
+    harm=Harm.WRONG_SCORE,
     why="Parsers disagree on them, so the same line is a different task in another language.",
     fix="In Python, give `json.loads` an `object_pairs_hook` and a `parse_constant`.",
     note="At any depth, inside `metadata` too. A number that overflows, such as `1e999`, is "
@@ -153,6 +164,7 @@ POST_PROCESS = Rule(
     "task.post-process",
     SHOULD,
     "Every post-process rule gives the answer in the table.",
+    harm=Harm.WRONG_SCORE,
     why="The answer is what is scored: a fence that is missed fails a correct program.",
     fix="Follow the table, and mind CRLF, fences with no tag, and text outside ASCII.",
     note="Left free: line ends other than LF and CRLF; whether accented letters and digits "
@@ -163,6 +175,7 @@ NO_INVENTED_LETTER = Rule(
     "task.no-invented-letter",
     SHOULD,
     "With no standalone letter (`Cannot tell`), the answer is empty.",
+    harm=Harm.WRONG_SCORE,
     why="A fallback to the first capital gives a model that declined a chance of being right.",
     fix="Return the empty string when the pattern does not match.",
 )
@@ -170,6 +183,7 @@ RENDER_LAYOUT = Rule(
     "task.render-layout",
     SHOULD,
     "The rendered prompt is laid out exactly as defined, with nothing added.",
+    harm=Harm.WRONG_SCORE,
     why="A preamble, another separator or a trailing space changes what the model answers.",
     fix="Join each example's two parts with a space, then all the pieces with a blank line.",
 )

@@ -52,6 +52,7 @@ def judge_refusal(history: History, execution: Execution, owed: Kind) -> None:
         history.fail(rule, f"it runs, although {reason}", execution.attempts[0].start.fact)
     elif (answer := call.answer) is not None:
         also_fits = (call.contested and answer.kind is not None) or _over_budget(history, call)
+        also_fits = also_fits or history.was_shed(call)
         message = f"{told(answer)}, although {reason}"
         if history.check(rule, answer.kind == owed or also_fits, message, call.end.fact):
             _counts_truly(history, execution, call, answer, made=0)
@@ -67,6 +68,8 @@ def judge_envelopes(history: History, execution: Execution) -> None:
         made = [attempt for attempt in execution.attempts if attempt.start < call.end]
         if _over_budget(history, call, charged=bool(made)):
             history.check(rules.BUDGET_YIELDS, True, "", call.end.fact)
+        elif history.was_shed(call) and (not made or call is not execution.first):
+            continue
         elif not made:
             _judge_unattempted(history, execution, call, answer)
         elif _judge_attempted(history, execution, call, answer, made):
@@ -91,17 +94,28 @@ def _judge_unattempted(
         rule, reason = rules.BUDGET_YIELDS, "some of the budget is left"
     elif call.contested or execution.previous is not None:
         return  # it may be answered from what its key remembers, which is judged with the keys
+    elif answer.kind == Kind.SCHEMA and _may_refuse_arguments(history, call):
+        return
     elif answer.kind in _REFUSALS:
         rule, reason = _REFUSALS[answer.kind][0], "its tool exists and its arguments are valid"
     elif answer.kind == Kind.TIMEOUT and answer.at > call.start.at:
         rule, reason = rules.TIMEOUT_ENFORCED, "it was only queued"
     elif history.families[call.family][0] is not execution and (
-        answer.kind is None or answer.kind in _CODES
+        answer.kind is None or (answer.kind in _CODES and answer.attempts)
     ):
         rule, reason = rules.KEY_IS_CALLERS, "it never ran, and shares no key with its twin"
     else:
         rule, reason = rules.ENVELOPE_TRUTHFUL, "its handler never ran"
+        if answer.kind is not None:
+            reason += "; if it was turned away on purpose, declare the feature `sheds-load`"
     history.fail(rule, f"{told(answer)}, although {reason}", call.end.fact, execution.shared)
+
+
+def _may_refuse_arguments(history: History, call: Call) -> bool:
+    tool = next(tool for tool in history.setup.tools if tool.name == call.request.tool)
+    declared = tool.schema.get("properties")
+    known = isinstance(declared, dict) and call.request.arguments.keys() <= declared.keys()
+    return "derived-schemas" in history.features and not known
 
 
 def _judge_attempted(
@@ -110,6 +124,11 @@ def _judge_attempted(
     last = made[-1]
     if call is execution.first:
         history.check(rules.SCHEMA_BEFORE_HANDLER, True, "", call.end.fact)
+    retry_was_due = len(made) < history.setup.max_attempts and (
+        last.outcomes(call.end) & retryable(last)
+    )
+    if retry_was_due and history.may_shed(answer):
+        return _counts_truly(history, execution, call, answer, len(made))
     return (
         _names_the_outcome(history, execution, call, answer, last)
         and _stops_rightly(history, execution, call, answer, made)
@@ -175,7 +194,7 @@ def _counts_truly(
     others = [other.answer for other in execution.calls if other is not call]
     borrowed = answer.attempts == 0 and any(o is None or o.attempts for o in others)
     message = f"call #{answer.call} reports {answer.attempts} attempts, and there were {made}"
-    holds = answer.attempts == made or borrowed
+    holds = answer.attempts in (made, None) or borrowed
     unless = (rules.KEY_COLLAPSES,) if others else ()  # each may be counting a run of its own
     return history.check(rules.ENVELOPE_TRUTHFUL, holds, message, call.end.fact, unless=unless)
 
@@ -187,7 +206,7 @@ def _is_on_time(history: History, execution: Execution, call: Call, last: Attemp
     late = call.end.at - max(last.due, call.start.at)
     message = f"call #{call.request.call} is answered {late} ms after its timeout"
     unless = (rules.TIMEOUT_ENFORCED,)
-    on_time = late <= last.slack
+    on_time = late <= history.grace_ms
     return history.check(
         rules.STUBBORN_HANDLER, on_time, message, call.end.fact, execution.shared, unless
     )

@@ -3,12 +3,12 @@
 A handler is given only its arguments, so that is all that ties an attempt to a call. Calls with
 the same tool and arguments are a *family*. Within a family, a call that must share an unfinished
 call's key joins its *execution*, and any other call begins a new one. An attempt belongs to its
-family's latest execution. Where two executions overlap that may be wrong, so they are marked,
-and the judge says less of them.
+family's latest execution that is not over. Where two executions overlap that may be wrong, so they
+are marked, and the judge says less of them.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -31,6 +31,8 @@ _OUTCOMES: Mapping[Ending, frozenset[Outcome]] = {
     Ending.OWN_TIMEOUT: frozenset({Kind.TIMEOUT, Kind.INTERNAL}),
     Ending.CANCELLED: frozenset(),
 }
+_KEY_REFUSALS = (Kind.SCHEMA, Kind.INTERNAL)
+_SHED_AS = (Kind.TRANSIENT, Kind.INTERNAL, Kind.TIMEOUT, Kind.BUDGET_EXCEEDED)
 _SITUATIONS = (
     Situation(rules.KEY_BINDS_CALL),  # an attempt may serve the key's other user
     Situation(rules.CANCEL_ISOLATED, explains=False),
@@ -48,6 +50,17 @@ class When(NamedTuple):
 
 
 NEVER = When(2**62, 2**62, 2**62)
+
+
+class Pace(NamedTuple):
+    """How quick the dispatcher is when fresh. Its delays are compared with this, not with zero."""
+
+    lead_ms: int = 0  # from a call to its handler
+    answer_ms: int = 0  # from a handler's exit to the envelope
+    throttled: bool = False  # it does not start a burst of calls at once, though it has the slots
+
+
+INSTANT = Pace()
 
 
 @dataclass(slots=True)
@@ -120,12 +133,26 @@ class History:
     calls: list[Call]
     attempts: list[Attempt]
     last: When
+    features: Collection[str]
+    pace: Pace
     families: dict[Family, list[Execution]] = field(default_factory=dict)
     strays: list[Attempt] = field(default_factory=list)  # no call asked for these
     checker: Checker = field(default_factory=lambda: Checker(Judgement(), _SITUATIONS))
 
     def __post_init__(self) -> None:
         self.check, self.fail = self.checker.check, self.checker.fail
+
+    @property
+    def grace_ms(self) -> int:
+        """How late an answer may be."""
+        return self.setup.slack_ms + self.pace.lead_ms + self.pace.answer_ms
+
+    def may_shed(self, answer: Answered) -> bool:
+        """Whether a dispatcher that sheds load could give this answer in place of an attempt."""
+        return "sheds-load" in self.features and answer.kind in _SHED_AS
+
+    def was_shed(self, call: Call) -> bool:
+        return call.answer is not None and not call.answer.attempts and self.may_shed(call.answer)
 
     def undisturbed(self, execution: Execution, when: When) -> bool:
         """No cancel and no deadline has yet freed the execution from the plain rules."""
@@ -150,8 +177,10 @@ class History:
         return [attempt for execution in self.families[family] for attempt in execution.attempts]
 
 
-def read_history(setup: Setup, facts: Iterable[trace.Fact]) -> History:
-    history = _collect(setup, facts)
+def read_history(
+    setup: Setup, facts: Iterable[trace.Fact], features: Collection[str] = (), pace: Pace = INSTANT
+) -> History:
+    history = History(setup, *_collect(setup, facts, pace), features, pace)
     _mark_contested(history.calls)
     attempts: defaultdict[Family, list[Attempt]] = defaultdict(list)
     for attempt in history.attempts:
@@ -162,11 +191,23 @@ def read_history(setup: Setup, facts: Iterable[trace.Fact]) -> History:
         begun = [
             e for e in history.families.get(attempt.family, ()) if e.first.start < attempt.start
         ]
-        (begun[-1].attempts if begun else history.strays).append(attempt)
+        owners = [e for e in begun if not _is_over(history, e, attempt.start)] or begun
+        (owners[-1].attempts if owners else history.strays).append(attempt)
     return history
 
 
-def _collect(setup: Setup, facts: Iterable[trace.Fact]) -> History:
+def _is_over(history: History, execution: Execution, now: When) -> bool:
+    """Its callers have their answers. One that was cancelled, or met a deadline, may run on."""
+    return all(
+        call.end < now and not call.cancelled and not history.past_deadline(call, call.end)
+        for call in execution.calls
+    )
+
+
+def _collect(
+    setup: Setup, facts: Iterable[trace.Fact], pace: Pace
+) -> tuple[list[Call], list[Attempt], When]:
+    slack = setup.slack_ms + min(pace.lead_ms, setup.timeout_ms // 4)
     tools = {tool.name: tool for tool in setup.tools}
     calls: dict[int, Call] = {}
     attempts: dict[int, Attempt] = {}
@@ -184,7 +225,7 @@ def _collect(setup: Setup, facts: Iterable[trace.Fact]) -> History:
             case trace.Started():
                 family, due = (fact.tool, canonical(fact.arguments)), fact.at + setup.timeout_ms
                 attempts[fact.attempt] = Attempt(
-                    fact.attempt, tools[fact.tool], family, now, due, setup.slack_ms
+                    fact.attempt, tools[fact.tool], family, now, due, slack
                 )
             case trace.Interrupted():
                 attempts[fact.attempt].interrupt = now
@@ -195,7 +236,7 @@ def _collect(setup: Setup, facts: Iterable[trace.Fact]) -> History:
                 call.end, call.cancelled = now, isinstance(fact, trace.Cancelled)
                 call.answer = fact if isinstance(fact, Answered) else None
                 call.error = fact.error if isinstance(fact, trace.Raised) else ""
-    return History(setup, list(calls.values()), list(attempts.values()), now)
+    return list(calls.values()), list(attempts.values()), now
 
 
 def _mark_contested(calls: Iterable[Call]) -> None:
@@ -207,12 +248,20 @@ def _mark_contested(calls: Iterable[Call]) -> None:
                 other.family != call.family and not _lost_contest(other, call.start)
                 for other in earlier
             )
+            for other in earlier:  # of two calls that race for a key, the later may win
+                if other.family != call.family and call.start < other.end and _is_refused(other):
+                    other.contested = True
             earlier.append(call)
+
+
+def _is_refused(call: Call) -> bool:
+    answer = call.answer
+    return answer is not None and answer.kind in _KEY_REFUSALS and not answer.attempts
 
 
 def _lost_contest(call: Call, by: When) -> bool:
     """It was refused for reusing a key, so the key still belongs to its first user."""
-    refused = call.answer is not None and call.answer.kind in (Kind.SCHEMA, Kind.INTERNAL)
+    refused = call.answer is not None and call.answer.kind in _KEY_REFUSALS
     return call.contested and refused and call.end.moment == call.start.moment < by.moment
 
 

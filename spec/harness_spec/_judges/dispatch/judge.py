@@ -10,16 +10,26 @@ from harness_spec._judges.blame import Judgement
 from harness_spec._judges.dispatch import limits
 from harness_spec._judges.dispatch.attempts import judge_attempts, judge_interrupt
 from harness_spec._judges.dispatch.envelopes import judge_answered, judge_envelopes, judge_refusal
-from harness_spec._judges.dispatch.history import NEVER, Attempt, Execution, History, read_history
+from harness_spec._judges.dispatch.history import (
+    INSTANT,
+    NEVER,
+    Attempt,
+    Execution,
+    History,
+    Pace,
+    read_history,
+)
 from harness_spec._judges.dispatch.keys import judge_repeat, judge_result_source, judge_twins
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch._trace import Fact, Manner, Setup
 from harness_spec.dispatch._values import Kind
 
 
-def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judgement:
+def judge(
+    setup: Setup, features: frozenset[str], facts: Sequence[Fact], pace: Pace = INSTANT
+) -> Judgement:
     setup = setup.with_manner(Manner.BLOCKING) if "sync" in features else setup
-    history = read_history(setup, facts)
+    history = read_history(setup, facts, features, pace)
     history.checker.features = features
     _mark_situations(history, features)
     if history.strays:  # nothing else can be attributed with confidence

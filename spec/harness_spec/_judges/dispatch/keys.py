@@ -10,6 +10,7 @@ from harness_spec._rule import Rule
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch._values import Kind
 
+_RAISED = (Kind.TRANSIENT, Kind.INTERNAL)
 _LIFETIMES_UNTIL_GONE = 2  # leaves room for a periodic sweep
 
 
@@ -37,7 +38,8 @@ def judge_twins(history: History, family: list[Execution]) -> None:
         if execution.previous is None
         and not execution.first.contested
         and (answer := execution.first.answer) is not None
-        and answer.kind in (None, Kind.TRANSIENT, Kind.INTERNAL)
+        # An error that claims no attempt may be a refusal, and so no sign of a merge.
+        and (answer.kind is None or (answer.attempts and answer.kind in _RAISED))
     ]
     if len(ran) > 1:
         results = [canonical(answer.result) for _, answer in ran if answer.result is not None]
@@ -94,13 +96,14 @@ def _judge_recall(
         *(caller.end.at for execution in lineage for caller in execution.calls),
         *(attempt.exit.at for execution in lineage for attempt in execution.attempts),
     )
-    if call.start.at > last_use + _LIFETIMES_UNTIL_GONE * setup.key_lifetime_ms:
+    shed = history.was_shed(call)
+    if call.start.at > last_use + _LIFETIMES_UNTIL_GONE * setup.key_lifetime_ms and not shed:
         message = f"{told(answer)} from key {call.request.key!r}, which has long expired"
         history.fail(rules.KEY_EXPIRES, message, call.end.fact)
     elif _is_fresh(history, source, call.end.at):
         rule = _memory_rule(source, prior, call.end)
         stored = answer.kind is None and prior.returned(answer.result)
-        if rule is not None:
+        if rule is not None and not (shed and rule is rules.KEY_REMEMBERS_SUCCESS):
             holds = stored or rule is rules.KEY_REMEMBERS_UNKNOWN
             message = f"{told(answer)}, not the result that is stored under its key"
             unless = (rules.ENVELOPE_TRUTHFUL, rules.KEY_COLLAPSES)
@@ -108,7 +111,7 @@ def _judge_recall(
         if stored and history.undisturbed(source, prior.exit):
             made = len(source.attempts)
             message = f"call #{answer.call} reports {answer.attempts} attempts, not 0 or {made}"
-            holds = answer.attempts in (0, made)
+            holds = answer.attempts in (0, made, None)
             history.check(rules.ENVELOPE_TRUTHFUL, holds, message, call.end.fact, source.shared)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness_spec._judges.dispatch.history import Attempt, Execution, History, When
+from harness_spec._judges.dispatch.history import NEVER, Attempt, Call, Execution, History, When
 from harness_spec.dispatch import _rules as rules
 from harness_spec.dispatch import _trace as trace
 
@@ -33,27 +33,31 @@ def judge_slots(history: History, limit: int, facts: Sequence[trace.Fact]) -> No
 
     Only then is it certain that no back-off or abandoned call still holds a slot.
     """
-    setup = history.setup
+    setup, judgement = history.setup, history.checker.judgement
     calls = {call.request.call: call for call in history.calls}
-    unfinished = latest = asked = started = 0
+    unfinished = latest = started = 0
     in_burst = False
+    burst: list[Call] = []
     for index, fact in enumerate(facts):
         if isinstance(fact, trace.Idle):
-            waited = fact.at - latest >= setup.timeout_ms // 2
-            if in_burst and asked >= limit and (started >= limit or waited):
+            waited = in_burst and fact.at - burst[-1].start.at >= setup.timeout_ms // 2
+            if in_burst and len(burst) >= limit and (started >= limit or waited):
+                if history.pace.throttled:  # it may take any time, so look ahead
+                    started = sum(
+                        bool(history.attempts_of(c.family)) or c.end is not NEVER for c in burst
+                    )
                 message = f"only {started} of {limit} slots can be used, with nothing else running"
-                history.checker.judgement.check(
-                    rules.SLOTS_RETURN, started >= limit, index, message
-                )
+                judgement.check(rules.SLOTS_RETURN, started >= limit, index, message)
                 in_burst = False
             continue
         if isinstance(fact, trace.Submitted):
             if index and not unfinished and fact.at - latest >= _rest_ms(history, index):
-                in_burst, asked, started = True, 0, 0
+                in_burst, burst, started = True, [], 0
             call = calls[fact.call]
             alone = len(history.families[call.family]) == 1
             in_burst = in_burst and alone and fact.key is None and call.refusal is None
-            asked, unfinished = asked + 1, unfinished + 1
+            burst.append(call)
+            unfinished += 1
         elif isinstance(fact, trace.Started):
             started, unfinished = started + 1, unfinished + 1
         else:
@@ -89,7 +93,7 @@ def _surely_ran(execution: Execution) -> bool:
 
 
 def judge_deadline(history: History, deadline: int) -> None:
-    slack, rule = history.setup.slack_ms, rules.DEADLINE_ENFORCED
+    slack, rule = history.grace_ms, rules.DEADLINE_ENFORCED
     uncancellable = any(tool.manner is not trace.Manner.COOPERATIVE for tool in history.setup.tools)
     unless = (rules.STUBBORN_HANDLER,) if uncancellable else ()
     for call in history.calls:
