@@ -69,6 +69,7 @@ class Decision(Value):
     verdict: Literal["allow", "reject", "edit"]
     reason: str = ""
     arguments: Json = None
+    by: str = ""  # who decided
 
 
 class Record(Value):
@@ -126,6 +127,7 @@ class ToolCall(Event):
     call: str
     tool: str
     arguments: Json
+    rewritten: bool = False  # a hook changed it after a reviewer had edited it
 
 
 class ToolResult(Event):
