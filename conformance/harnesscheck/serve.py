@@ -28,7 +28,7 @@ def _main(argv: Sequence[str]) -> int:
     sys.stdout = sys.stderr
     with clock.shims():
         try:
-            server = Server(InProcess(load_target(name)))
+            server = Server(InProcess(load_target(name), served=True))
         except (UsageError, AdapterError) as error:
             print(f"harnesscheck.serve: {explain(error)}", file=sys.stderr)
             return 2

@@ -10,9 +10,11 @@ import types
 from collections.abc import Mapping
 from enum import Enum
 from functools import cache
-from typing import Union, cast, get_args, get_origin, get_type_hints
+from typing import TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from harness_spec._json import Json
+
+_T = TypeVar("_T")
 
 _SCALARS: Mapping[object, str] = {
     bool: "boolean",
@@ -33,6 +35,14 @@ class ShapeError(ValueError):
     """A JSON value does not have the shape asked for."""
 
 
+def added(default: _T) -> _T:
+    """A field that came after the first release. It is written only when it is not `default`.
+
+    So a program that knows only the older fields is never sent one, unless a scenario uses it.
+    """
+    return dataclasses.field(default=default, metadata={"added": True})
+
+
 def encode(value: object) -> Json:
     if value is None or type(value) in _SCALARS:
         return cast(Json, value)
@@ -44,6 +54,9 @@ def encode(value: object) -> Json:
         return {key: encode(item) for key, item in value.items()}
     shape: type = type(value)
     body = {name: encode(getattr(value, name)) for name in _fields(shape)}
+    for name, default in _added(shape).items():
+        if getattr(value, name) == default:
+            del body[name]
     return {"type": tag(shape), **body} if isinstance(value, Tagged) else body
 
 
@@ -139,6 +152,11 @@ def _decode_record(record: type, value: Mapping[str, Json], where: str) -> objec
 def _fields(record: type) -> Mapping[str, object]:
     hints = get_type_hints(record, localns={"Json": Json})
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}
+
+
+@cache
+def _added(record: type) -> Mapping[str, object]:
+    return {f.name: f.default for f in dataclasses.fields(record) if "added" in f.metadata}
 
 
 @cache

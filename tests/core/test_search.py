@@ -30,6 +30,9 @@ class Echo:
     def options(self):
         return "abc"
 
+    def expand(self, step):
+        return [step]
+
     def drain(self):
         return iter(())
 

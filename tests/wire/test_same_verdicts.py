@@ -30,13 +30,13 @@ def report_on(subject, part):
 
 
 def test_the_handshake_carries_every_part_and_feature(served_reference):
-    assert served_reference.offers == InProcess(reference).offers
+    assert served_reference.offers == InProcess(reference, served=True).offers
 
 
 @pytest.mark.parametrize("part", PARTS)
 def test_short_fixed_cases_give_the_same_facts(served_reference, part):
     here, there = (
-        SystemUnderTest.of(InProcess(reference), part),
+        SystemUnderTest.of(InProcess(reference, served=True), part),
         SystemUnderTest.of(served_reference, part),
     )
     cases = [case for case in here.part.cases(here.offer).values() if here.suits(case)]
@@ -49,7 +49,7 @@ def test_short_fixed_cases_give_the_same_facts(served_reference, part):
 def test_the_reference_gets_the_same_report(served_reference, part):
     report = report_on(served_reference, part)
     assert not_holding(report) == {}
-    assert report == report_on(InProcess(reference), part)
+    assert report == report_on(InProcess(reference, served=True), part)
 
 
 @pytest.mark.slow
@@ -61,7 +61,7 @@ def test_a_mutant_gets_the_same_verdicts_and_counterexamples(part, share, monkey
     monkeypatch.chdir(ROOT)
     with remote(serving(f"tests.wire.targets:{part}__{number}")) as subject:
         report = report_on(subject, part)
-    here = report_on(InProcess(mutant.target), part)
+    here = report_on(InProcess(mutant.target, served=True), part)
     assert mutant.rule in violated(report)
     assert [r.verdict for r in report.rules] == [r.verdict for r in here.rules]
     assert violated(report)[mutant.rule].scenario == violated(here)[mutant.rule].scenario
@@ -70,7 +70,7 @@ def test_a_mutant_gets_the_same_verdicts_and_counterexamples(part, share, monkey
 def test_a_target_on_the_real_clock_says_so_and_is_judged(monkeypatch):
     monkeypatch.chdir(ROOT)
     with remote(serving("tests.wire.targets:real_clock")) as subject:
-        assert subject.offers == InProcess(targets.real_clock).offers
+        assert subject.offers == InProcess(targets.real_clock, served=True).offers
         sut = SystemUnderTest.of(subject, "task")
         outcome = play(sut, min(sut.part.cases(sut.offer).values(), key=lambda c: len(c.steps)))
     assert outcome.exercised

@@ -9,7 +9,7 @@ JSON, so a world can as well sit behind a pipe.
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from harness_spec import Rule
@@ -41,12 +41,22 @@ class Variant(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Dictionary:
+    """What a Python target's own source mentions, each in order. Inputs are drawn from it."""
+
+    numbers: tuple[int, ...] = ()
+    words: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()  # exception classes, as "module.Name"
+
+
+@dataclass(frozen=True, slots=True)
 class Offer:
     """What a target says of itself, for one part."""
 
     features: frozenset[str] = frozenset()
     real_clock: bool = False
     variant: Variant | None = None
+    dictionary: Dictionary = field(default=Dictionary(), repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +67,8 @@ class Binding:
     features: frozenset[str]
     clock: str
     transient: type[Exception]
+    also_transient: tuple[type[Exception], ...] = ()
+    may_have_committed: tuple[type[Exception], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +133,13 @@ class StepGenerator(ABC, Generic[Setup, Step, Fact]):
     def drain(self) -> Iterator[Step]:
         """Steps that wind the run down, so that hangs and late effects show. Always finite."""
 
+    def expand(self, step: Step) -> Iterator[Step]:
+        """The steps that a world is given for this one. Each is run and seen before the next.
+
+        A thousand calls can so be one step, which is short to save and quick to shrink.
+        """
+        yield step
+
     @classmethod
     def moves(cls) -> Mapping[str, int]:
         """Each move's weight. Random walks take the moves; the machine has a rule for each."""
@@ -137,6 +156,7 @@ class Plan:
     examples: int  # runs of the Hypothesis machine
     moves: int  # the most moves in a walk or a run
     fixed_units: int = 1  # the fixed cases are dealt out to this many, to run side by side
+    scale: int = 0  # how many entries the scenarios at scale put into each store
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,6 +211,11 @@ class Part(Generic[Setup, Step, Fact]):
     generator: type[StepGenerator[Setup, Step, Fact]]
     # Steps that Hypothesis draws whole, as one more rule of the machine. Import it late.
     strategy: Callable[[Setup, Offer], "SearchStrategy[Step]"] | None = None
+    # A scenario for each store that a target keeps (keys, ledger, log), which fills it this far.
+    at_scale: Callable[[Offer, int], Sequence[Scenario[Setup, Step]]] | None = None
+    # How far a scenario fills its store (0 if it is none of those), and the same at another size.
+    size: Callable[[Scenario[Setup, Step]], int] = lambda scenario: 0
+    resized: Callable[[Scenario[Setup, Step], int], Scenario[Setup, Step]] = lambda same, _: same
     plan: Callable[[Effort, Offer], Plan]
 
     # Plainer variants to try, besides deleting steps. Repeating it must come to an end.

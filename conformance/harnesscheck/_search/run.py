@@ -94,6 +94,7 @@ class Run:
             for monitor in sut.part.invariants(setup)
             if monitor.rule.applies_to(sut.offer.features)
         ]
+        self._sent: list[object] = []  # the steps as the world got them
         sut.watch.begin(setup)
         try:
             self._world = sut.subject.world(sut.part, setup, 0)
@@ -115,13 +116,15 @@ class Run:
 
     def step(self, step: object) -> None:
         self.steps.append(step)  # first: if the watch refuses it, it is still part of the scenario
-        self.sut.watch.step(step)
-        facts = self._world.step(step)
-        for fact in facts:
-            self._record(fact)
+        for plain in self.generator.expand(step):
+            self.sut.watch.step(plain)
+            self._sent.append(plain)
+            facts = self._world.step(plain)
+            for fact in facts:
+                self._record(fact)
+            self.generator.see(plain, facts)
         if aside := self.sut.part.aside(step):
             self._asides.append(Line(len(self.facts), aside))
-        self.generator.see(step, facts)
 
     def _record(self, fact: object) -> None:
         for monitor in self._monitors:
@@ -150,7 +153,7 @@ class Run:
         judged = (f for f in judgement.findings if RULES[f.rule].applies_to(features))
         findings = [*self.breaches.values(), *judged]
         return Outcome(
-            scenario, self.facts, findings, judgement.exercised, len(self.steps), self._asides
+            scenario, self.facts, findings, judgement.exercised, len(self._sent), self._asides
         )
 
     def _fresh(self, setup: object, seed: int = 0) -> World[object, object]:
@@ -160,7 +163,7 @@ class Run:
 
     def _rerun(self) -> list[object]:
         world = self._fresh(self.setup, seed=1)
-        return [fact for step in self.steps for fact in world.step(step)]
+        return [fact for step in self._sent for fact in world.step(step)]
 
 
 def drive(sut: SystemUnderTest, setup: object, script: Callable[[Run], None]) -> Outcome:

@@ -1,5 +1,6 @@
 """From a failing scenario to the shortest one that fails the same way, and fails again."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,13 +8,14 @@ from itertools import combinations, islice
 
 from harness_spec._internal import Finding
 from harnesscheck._core.errors import AbortedRun
-from harnesscheck._core.part import SomeScenario, Timeline
+from harnesscheck._core.part import Line, SomeScenario, Timeline
 from harnesscheck._search.run import Outcome, SystemUnderTest, play
 from harnesscheck._search.tally import Charge, Tally
 
 _MAX_RUNS = {False: 1500, True: 15}  # by whether the clock is real, where a run takes seconds
 _CONFIRMATIONS = {False: 2, True: 3}
 _PAIRS_UP_TO = 12  # steps; beyond that there are too many pairs
+_MOST_LINES, _AT_EACH_END = 60, 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,9 @@ class Shrink:
         plainer = Tally()
         fails = partial(self._failure, sut, plainer)
         for scenario in filter(fails, self.scenarios):
-            smallest = _minimise(sut, scenario, fails)
+            # Sized down first, as each run then costs less; and last, for the exact threshold.
+            smallest = _minimise(sut, _threshold(sut, scenario, fails), fails)
+            smallest = _threshold(sut, smallest, fails)
             first, *again = (fails(smallest) for _ in range(_CONFIRMATIONS[sut.offer.real_clock]))
             if first and all(again):
                 return Shrunk(counterexample(sut, *first), plainer)
@@ -61,6 +65,18 @@ class Shrink:
         return next(((outcome, finding) for finding in same), None)
 
 
+def _threshold(
+    sut: SystemUnderTest, scenario: SomeScenario, fails: Callable[[SomeScenario], object]
+) -> SomeScenario:
+    """A scenario at scale, at the least size at which it fails."""
+    if not (size := sut.part.size(scenario)):
+        return scenario
+    resized = partial(sut.part.resized, scenario)
+    if size == 1 or not fails(resized(size - 1)):
+        return scenario
+    return resized(bisect_left(range(size - 1), True, 1, key=lambda n: bool(fails(resized(n)))))
+
+
 def _minimise(
     sut: SystemUnderTest, scenario: SomeScenario, fails: Callable[[SomeScenario], object]
 ) -> SomeScenario:
@@ -68,7 +84,7 @@ def _minimise(
     while True:
         for candidate in islice(_smaller(sut, scenario), runs_left):
             # A long scenario counts as several runs: a world may replay it at each step.
-            runs_left -= max(1, len(candidate.steps) ** 2 // 500)
+            runs_left -= max(1, len(candidate.steps) ** 2 // 500, sut.part.size(candidate) // 20)
             if runs_left < 0:
                 return scenario
             if sut.suits(candidate) and fails(candidate):
@@ -81,7 +97,16 @@ def _minimise(
 def counterexample(sut: SystemUnderTest, outcome: Outcome, finding: Finding) -> Counterexample:
     timeline = outcome.timeline(sut.part)
     lines = tuple(line for line in timeline.lines if line.fact <= finding.fact)
-    return Counterexample(outcome.scenario, finding, replace(timeline, lines=lines))
+    return Counterexample(outcome.scenario, finding, replace(timeline, lines=_abridged(lines)))
+
+
+def _abridged(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+    """A scenario at scale is told by its beginning and its end."""
+    if len(lines) <= _MOST_LINES:
+        return lines
+    first, last = lines[:_AT_EACH_END], lines[-_AT_EACH_END:]
+    gap = Line(first[-1].fact, f"({len(lines) - 2 * _AT_EACH_END:,} more lines)", first[-1].at_ms)
+    return (*first, gap, *last)
 
 
 def _smaller(sut: SystemUnderTest, scenario: SomeScenario) -> Iterator[SomeScenario]:

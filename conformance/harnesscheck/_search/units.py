@@ -14,6 +14,7 @@ from harnesscheck._search.tally import Tally
 
 _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
+_FURTHEST, _BEYOND = 5, 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Fixed(Unit):
     def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
         for scenario in filter(searcher.sut.suits, self.scenarios):
             yield scenario.setup, partial(Run.take, steps=scenario.steps)
+
+
+@dataclass(frozen=True)
+class AtScale(Fixed):
+    method = "generated"
 
 
 @dataclass(frozen=True)
@@ -141,4 +147,13 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
             if (left := plan.examples - done)
         ]
     )
+    if part.at_scale is not None and plan.scale:
+        scenarios = part.at_scale(offer, _size(plan.scale, offer))
+        result.append([AtScale(name, (scenario,)) for scenario in scenarios])
     return result
+
+
+def _size(usual: int, offer: Offer) -> int:
+    """Past the usual sizes of a cache, and past a larger one that the target's source names."""
+    within_reach = (n for n in offer.dictionary.numbers if n <= _FURTHEST * usual)
+    return max(usual, max(within_reach, default=0) + _BEYOND)

@@ -68,6 +68,20 @@ class Runtime(ABC, Generic[Fact]):
         """Run at most this many turns of the loop, so that the next step lands mid-flight."""
         self.settle()
 
+    def stall(self, ms: int) -> None:
+        """Let `ms` pass with nothing running, so that what was ready meets what then falls due."""
+        time.sleep(ms / 1000)
+
+    def keep_silent(self, ms: int) -> None:
+        """`advance` by hours or days. Most of it is skipped, or a target that polls would crawl."""
+        self.advance(min(ms, self.patience_ms))
+        if ms > self.patience_ms:
+            self.stall(ms - self.patience_ms)
+            self.settle()
+
+    def step_wall_clock(self, ms: int) -> None:
+        """Move `time.time` and `datetime.now` alone, as NTP does. The real clock stays put."""
+
     def advance(self, ms: int, *, until_fact: bool = False) -> None:
         """Let `ms` pass, or less if `until_fact` and something is recorded first."""
         seen = len(self._facts)
@@ -143,6 +157,13 @@ class VirtualRuntime(Runtime[Fact]):
     def hurry(self, turns: int) -> None:
         if turns:
             self._run(0, bool, turns)
+
+    def stall(self, ms: int) -> None:
+        self._virtual.sleep(ms / 1000)
+
+    def step_wall_clock(self, ms: int) -> None:
+        if ms:
+            self._virtual.step_wall_clock(ms / 1000)
 
     def _run(self, ms: int, enough: Callable[[], bool], turns: int | None = None) -> None:
         try:

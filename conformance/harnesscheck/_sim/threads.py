@@ -17,6 +17,8 @@ from harnesscheck._core.location import location_in
 from harnesscheck._sim import clock
 
 _PATIENCE = 5.0  # real seconds for which a job may run without finishing or parking
+# The most threads that asyncio's default pool has on any machine, so what fails here fails on all.
+DEFAULT_POOL = 32
 
 
 class Abandoned(BaseException):
@@ -139,7 +141,7 @@ class LockStep:
         self._start_next(executor)
 
     def _start_next(self, executor: object) -> None:
-        workers = getattr(executor, "_max_workers", None)
+        workers = DEFAULT_POOL if executor is None else getattr(executor, "_max_workers", None)
         if self._queued[executor] and (workers is None or len(self._busy[executor]) < workers):
             job = self._queued[executor].popleft()
             self._busy[executor].append(job)

@@ -29,6 +29,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self.threads = LockStep(self, self._spoil)
         self._origin = self._now = origin
         self._moved = moved
+        self._wall_offset = 0.0
         self._limit_ms = self._busy_turns = 0
         self._turns_left: int | None = None
         self._spinning = False
@@ -83,6 +84,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
         """`time.sleep` on the loop's thread: as in life, time passes and nothing else runs."""
         self._move(self._tick_of(self._now + seconds), at_least=self._now + seconds)
 
+    def step_wall_clock(self, seconds: float) -> None:
+        self._wall_offset += seconds
+        self._move(self.now_ms)
+
     def saw_thread(self, thread: threading.Thread) -> None:
         self._spoil(stray_thread(thread))
 
@@ -95,6 +100,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def run_in_executor(
         self, executor: Executor | None, func: Callable[[*_Ts], _T], *args: *_Ts
     ) -> asyncio.Future[_T]:
+        executor = executor or vars(self)["_default_executor"]
         return cast(asyncio.Future[_T], self.threads.submit(executor, lambda: func(*args)))
 
     def _tick_of(self, when: float) -> int:
@@ -103,7 +109,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def _move(self, tick: int, at_least: float = 0.0) -> None:
         self.now_ms = max(tick, self.now_ms)
         self._now = max(self._origin + self.now_ms / 1000, at_least, self._now)
-        self._moved(self._now)
+        self._moved(self._now + self._wall_offset)
 
     def _spoil(self, aborted: AbortedRun) -> None:
         self.spoiled = self.spoiled or aborted

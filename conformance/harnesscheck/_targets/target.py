@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness_spec import FEATURES, PARTS
+from harness_spec._internal import ENVIRONMENT, FAULTS
 from harness_spec.dispatch import TransientError
 from harnesscheck import agent as agent_port
 from harnesscheck import dispatch as dispatch_port
@@ -21,8 +22,9 @@ class Target:
     """What `harnesscheck verify` is pointed at. Give an adapter for each part that you have.
 
     A feature counts for every part that knows its name; write `"agent.cancel"` for one part.
-    `transient` is the exception with which your handlers ask for a retry. Choose the real clock
-    for code that starts threads of its own.
+    `transient` is the exception with which your handlers ask for a retry, or a tuple of them. Any
+    other may follow a commit; list in `may_have_committed` those that the suite should be sure to
+    try. Choose the real clock for code that starts threads of its own.
     """
 
     dispatch: dispatch_port.Adapter | None = None
@@ -31,17 +33,32 @@ class Target:
     task: task_port.Adapter | None = None
     agent: agent_port.Adapter | None = None
     features: Collection[str] = frozenset()
-    transient: type[Exception] = TransientError
+    transient: type[Exception] | tuple[type[Exception], ...] = TransientError
+    may_have_committed: Collection[type[Exception]] = ()
     clock: Literal["virtual", "real"] = "virtual"
 
     def __post_init__(self) -> None:
         if self.clock not in ("virtual", "real"):
             raise AdapterError(f"clock must be 'virtual' or 'real', not {self.clock!r}")
-        if not (isinstance(self.transient, type) and issubclass(self.transient, Exception)):
+        if not _are_errors(transients(self) or None):
             raise AdapterError(f"transient must be an exception class, not {self.transient!r}")
-        if self.transient is Exception:
+        if Exception in transients(self):
             raise AdapterError("transient must be narrower than Exception: a crash is no promise")
+        if not _are_errors(unsafe := self.may_have_committed):
+            raise AdapterError(f"may_have_committed must list exception classes, not {unsafe!r}")
+        if both := [kind.__name__ for kind in unsafe if kind in transients(self)]:
+            raise AdapterError(f"{both[0]} cannot be transient and in may_have_committed")
         check_features(self.features)
+
+
+def transients(target: Target) -> tuple[type[Exception], ...]:
+    return target.transient if isinstance(target.transient, tuple) else (target.transient,)
+
+
+def _are_errors(kinds: object) -> bool:
+    return isinstance(kinds, Collection) and all(
+        isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds
+    )
 
 
 def check_features(features: Collection[str]) -> None:
@@ -55,4 +72,4 @@ def check_features(features: Collection[str]) -> None:
 
 def offer_of(part: str, features: Collection[str], real_clock: bool) -> Offer:
     declared = (f for f in FEATURES[part] if f in features or f"{part}.{f}" in features)
-    return Offer(frozenset(declared), real_clock)
+    return Offer(frozenset(declared) - {FAULTS, ENVIRONMENT}, real_clock)  # those are granted
