@@ -10,9 +10,8 @@ from typing import get_args
 from harness_spec import RULES, Rule
 from harnesscheck._core.claim import Claim
 from harnesscheck._prove.against import signature_of
-from harnesscheck._prove.claims import STATED, all_claims, calls
+from harnesscheck._prove.claims import EXPLORATIONS, STATED, all_claims, calls
 from harnesscheck._prove.decisions import NOT_PROVED, decisions
-from harnesscheck._prove.models import EXPLORATIONS
 
 PROSE = Path(__file__).with_suffix(".md")
 PAGE = Path(__file__).parent.parent / "docs" / "proofs.md"

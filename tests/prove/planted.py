@@ -4,6 +4,8 @@ import ast
 import inspect
 import sys
 from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
 from harnesscheck._prove.decisions import decisions, rebound
@@ -43,6 +45,16 @@ def planted(bug):
         yield
     finally:
         body.__code__ = code
+
+
+def in_step(part, old, new, refutes):
+    """A bug in a part's `_step.py`. Each part lists these in `tests/prove/planted_PART.py`."""
+    return Bug("", old, new, refutes, f"harness_spec.{part}._step")
+
+
+def all_bugs():
+    files = sorted(Path(__file__).parent.glob("planted_*.py"))
+    return [*BUGS, *(b for file in files for b in import_module(f"tests.prove.{file.stem}").BUGS)]
 
 
 # fmt: off

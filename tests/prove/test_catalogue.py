@@ -6,14 +6,15 @@ from pathlib import Path
 import pytest
 
 import harness_spec
-from harnesscheck._prove.claims import STATED, all_claims, calls
+from harnesscheck._prove.claims import STATED, calls
 from harnesscheck._prove.decisions import NOT_PROVED, candidates, decisions
 from harnesscheck._prove.domain import is_provable
-from harnesscheck._prove.models import EXPLORATIONS
+from harnesscheck._prove.jobs import subjects
 from scripts import proofs_page
-from tests.prove.planted import BUGS, planted
+from tests.prove.planted import all_bugs, planted
 
-EVERYTHING = [*all_claims(), *EXPLORATIONS]
+EVERYTHING = subjects()
+BUGS = all_bugs()
 
 
 def test_every_function_with_a_contract_in_the_source_is_found():

@@ -7,7 +7,8 @@ from harness_spec._contracts import ensure
 from harness_spec.dispatch import _retry
 from harness_spec.gate._decisions import is_spent
 from harnesscheck._core.claim import Status, assume, claim
-from harnesscheck._prove.explore import Move, explore
+from harnesscheck._core.exploration import Move
+from harnesscheck._prove.explore import explore
 from harnesscheck._prove.solver import prove
 from harnesscheck._prove.watchdog import Overdue, stopped_after
 from tests.crosshair_support import confirmed

@@ -3,22 +3,35 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from harness_spec import VERSION, Json
 from harnesscheck._cli.options import positive
-from harnesscheck._core.claim import SECONDS, Claim, Result, Status
+from harnesscheck._core.claim import SECONDS, THEOREM_SECONDS, Claim, Result, Status
 from harnesscheck._core.errors import UsageError
+from harnesscheck._core.exploration import Exploration
 from harnesscheck._core.files import write_json
 from harnesscheck._core.text import plural, printable
+from harnesscheck._core.theorem import Theorem
 from harnesscheck._prove.against import agreement
-from harnesscheck._prove.claims import all_claims
-from harnesscheck._prove.explore import Exploration
-from harnesscheck._prove.models import EXPLORATIONS
 from harnesscheck._reporting.as_text import wrap
 
-_SCOPE = "These are facts about pure decisions. `harnesscheck verify` tests the code around them."
+if TYPE_CHECKING:
+    from harnesscheck._prove.jobs import Subject
+
+_KINDS = (
+    (Theorem, "theorems", "theorem", "proved by induction"),
+    (Exploration, "explorations", "exploration", "held within their bounds"),
+    (Claim, "claims", "lemma", "confirmed over all paths"),
+)
+_SCOPE = (
+    "The theorems are about the step functions that the reference runs, and the lemmas about "
+    "single decisions. The shell that feeds the steps is tested, not proved. To test a harness of "
+    "your own, use `harnesscheck verify`."
+)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,73 +47,84 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=positive(float),
-        default=SECONDS,
         metavar="SECONDS",
-        help=f"CPU time for one claim before it counts as unknown (default: {SECONDS:g})",
+        help="CPU time for one proof before it counts as unknown "
+        f"(default: {THEOREM_SECONDS:g} for a theorem, {SECONDS:g} for a lemma)",
     )
 
 
 def run(args: Namespace) -> int:
-    prove = _solver()
-    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the report
-        claims = [agreement(text) for text in args.against] or all_claims()
+    _need_crosshair()
     show = args.json != "-"
-    proved: list[tuple[Claim, Result]] = []
-    for claim in claims:
-        with redirect_stdout(sys.stderr):
-            proved.append((claim, prove(claim, args.timeout)))
-        if show:
-            _show(*proved[-1])
-    explored: list[tuple[Exploration, Result]] = []
-    for exploration in () if args.against else EXPLORATIONS:
-        explored.append((exploration, exploration.run()))
-        if show:
-            _show(*explored[-1])
-    if show:
-        print(_count("claim", "confirmed over all paths", proved))
-        if explored:
-            print(_count("exploration", "held within their bounds", explored))
-        print(_SCOPE)
+    settled: list[tuple[Subject, Result]] = []
+    for subject, result in _settled(args.against, args.timeout):
+        settled.append((subject, result))
+        # A lemma that holds is only counted. The JSON report and docs/proofs.md list them all.
+        quiet = isinstance(subject, Claim) and result.status is Status.CONFIRMED
+        if show and (args.against or not quiet):
+            _show(subject, result)
+    report: dict[str, Json] = {"spec": VERSION}
+    for kind, field, noun, good in _KINDS:
+        own = [(subject, result) for subject, result in settled if isinstance(subject, kind)]
+        report[field] = [_entry(*each) for each in own]
+        if show and own:
+            print(_count("claim" if args.against else noun, good, [result for _, result in own]))
+    if show and not args.against:
+        print(*wrap(_SCOPE, ""), sep="\n")
     if args.json:
-        claimed, visited = [_entry(*p) for p in proved], [_entry(*e) for e in explored]
-        write_json(args.json, {"spec": VERSION, "claims": claimed, "explorations": visited})
-    statuses = {result.status for _, result in (*proved, *explored)}
+        write_json(args.json, report)
+    statuses = {result.status for _, result in settled}
     return 1 if Status.REFUTED in statuses else 3 if Status.UNKNOWN in statuses else 0
 
 
-def _solver() -> Callable[[Claim, float], Result]:
+def _need_crosshair() -> None:
     try:
-        from harnesscheck._prove.solver import prove
+        import_module("harnesscheck._prove.solver")
     except ModuleNotFoundError as error:
         raise UsageError(
             f"prove needs CrossHair, and there is no module {error.name}: install harnesscheck's "
             "'prove' extra, with `pip install '/path/to/clone[prove]'`"
         ) from None
-    return prove
 
 
-def _show(subject: Claim | Exploration, result: Result) -> None:
-    bounded = isinstance(subject, Exploration)
-    # "Confirmed" is kept for what holds without bounds.
-    status = "explored" if bounded and result.status is Status.CONFIRMED else result.status
-    cases = plural(result.cases, "state" if bounded else "path")
-    lines = [f"{status:<10} {printable(subject.name)} ({cases})", *wrap(subject.sentence, "    ")]
+def _settled(against: Sequence[str], seconds: float | None) -> Iterator[tuple["Subject", Result]]:
+    from harnesscheck._prove.jobs import settle, settle_all
+
+    if not against:
+        yield from settle_all(seconds)
+    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the report
+        claims = [agreement(text) for text in against]
+    for claim in claims:
+        with redirect_stdout(sys.stderr):
+            result = settle(claim, seconds)
+        yield claim, result
+
+
+def _show(subject: "Subject", result: Result) -> None:
+    good, size, verb = "confirmed", plural(result.visited, "path"), "backs "
+    if isinstance(subject, Theorem):
+        good, verb = "proved", "proves"
+        size += f" in {plural(result.cases, 'case')}, of which {result.vacuous:,} cannot arise"
+    elif isinstance(subject, Exploration):
+        good, size = "explored", plural(result.visited, "state")
+    status = good if result.status is Status.CONFIRMED else result.status
+    lines = [f"{status:<10} {printable(subject.name)} ({size})", *wrap(subject.sentence, "    ")]
     if isinstance(subject, Exploration):
         lines += wrap(subject.bounds, "    bounds  ")
-    lines += wrap(", ".join(subject.rules), "    backs   ")
+    lines += wrap(", ".join(subject.rules), f"    {verb}  ")
     lines += wrap(result.detail, "    found   ")
     print(*lines, sep="\n", flush=True)
 
 
-def _count(noun: str, good: str, results: Sequence[tuple[object, Result]]) -> str:
-    counts = Counter(result.status for _, result in results)
+def _count(noun: str, good: str, results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
     return (
         f"{plural(len(results), noun)}: {counts[Status.CONFIRMED]} {good}, "
         f"{counts[Status.REFUTED]} refuted, {counts[Status.UNKNOWN]} unknown."
     )
 
 
-def _entry(subject: Claim | Exploration, result: Result) -> Json:
+def _entry(subject: "Subject", result: Result) -> Json:
     entry: dict[str, Json] = {
         "name": subject.name,
         "rules": list(subject.rules),
@@ -109,5 +133,7 @@ def _entry(subject: Claim | Exploration, result: Result) -> Json:
         "detail": result.detail or None,
     }
     if isinstance(subject, Exploration):
-        return {**entry, "bounds": subject.bounds, "states": result.cases}
-    return {**entry, "paths": result.cases}
+        return {**entry, "bounds": subject.bounds, "states": result.visited}
+    if isinstance(subject, Theorem):
+        entry |= {"cases": result.cases, "vacuous": result.vacuous}
+    return {**entry, "paths": result.visited}

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import get_type_hints
 
 SECONDS = 30.0  # of CPU, for one claim
+THEOREM_SECONDS = 120.0
 
 
 class Status(StrEnum):
@@ -18,8 +19,10 @@ class Status(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Result:
     status: Status
-    cases: int  # paths within a claim's assumptions, or states of a model
+    visited: int  # paths within a claim's assumptions, or states of a model
     detail: str = ""  # the counterexample, or why the answer is unknown
+    cases: int = 0  # of a theorem: the combinations of its enums
+    vacuous: int = 0  # those of them whose assumptions nothing meets
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Proofs of the spec's decisions, and exhaustive exploration of small models built on them.
+"""Proves the theorems and lemmas of the five parts, and runs their explorations.
 
-Only `solver` imports CrossHair, so the claims can be listed and the models run without it.
+Only `solver` and `induction` need CrossHair, so the rest can be listed and explored without it.
 """

@@ -1,23 +1,35 @@
-"""The claims of the five parts, and for each decision the claim that it meets its contract.
+"""What the five parts state: theorems, explorations, and claims on single decisions (lemmas).
+
+A part has them in its `_theorems`, `_exploration` and `_claims`. Each decision with a contract also
+gets the claim that it meets it.
 
 A claim that says "by induction" shows three things: the invariant holds at the start, any one
 step from any state that has it keeps it, and it implies what is promised.
 """
 
-import importlib
+import importlib.util
 from collections.abc import Callable, Iterator
 from types import FunctionType
+from typing import TypeVar
 
 from harness_spec import PARTS
 from harnesscheck._core.claim import Broken, Claim, assume
+from harnesscheck._core.exploration import Exploration
+from harnesscheck._core.theorem import Theorem
 from harnesscheck._prove.decisions import Decision, decisions
 
-STATED = tuple(
-    value
-    for part in PARTS
-    for value in vars(importlib.import_module(f"harnesscheck.{part}._claims")).values()
-    if isinstance(value, Claim)
-)
+_T = TypeVar("_T")
+
+
+def _stated(module: str, kind: type[_T]) -> tuple[_T, ...]:
+    names = [f"harnesscheck.{part}.{module}" for part in PARTS]
+    modules = [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
+    return tuple(v for each in modules for v in vars(each).values() if isinstance(v, kind))
+
+
+THEOREMS = _stated("_theorems", Theorem)
+EXPLORATIONS = _stated("_exploration", Exploration)
+STATED = _stated("_claims", Claim)
 
 
 def all_claims() -> list[Claim]:

@@ -72,7 +72,17 @@ def _decides(function: Function) -> bool:
 
 
 def decisions() -> dict[str, Decision]:
-    return {found.name: found for found in candidates() if found.name not in NOT_PROVED}
+    """Those that lemmas speak of, and that a user's function can be held against."""
+    return {
+        found.name: found
+        for found in candidates()
+        if found.name not in NOT_PROVED and not is_of_a_step(found)
+    }
+
+
+def is_of_a_step(decision: Decision) -> bool:
+    """A part's `_step.py` is the subject of its theorems, and has no lemmas."""
+    return decision.body.__module__.endswith("._step")
 
 
 @contextmanager

@@ -1,41 +1,13 @@
 """Visits every state of a finite model, for what no single step can show: that a goal is met."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterator
 
 from harnesscheck._core.claim import Broken, Result, Status
+from harnesscheck._core.exploration import Model, S
 from harnesscheck._prove.decisions import inlined
 
-S = TypeVar("S", bound=Hashable)
-
 MAX_STATES = 300_000
-
-
-@dataclass(frozen=True, slots=True)
-class Move(Generic[S]):
-    label: str
-    to: S
-    optional: bool = False  # it may happen, but the goal must not depend on it
-
-
-class Model(Protocol[S]):
-    def starts(self) -> Iterable[Move[S]]: ...
-
-    def moves(self, state: S) -> Iterable[Move[S]]:
-        """Raises `Broken` in a state that must not be reached."""
-
-    def is_goal(self, state: S) -> bool: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Exploration:
-    name: str
-    sentence: str
-    rules: tuple[str, ...]
-    bounds: str
-    run: Callable[[], Result]
 
 
 def explore(model: Model[S], on_every_path: bool, max_states: int = MAX_STATES) -> Result:

@@ -10,16 +10,21 @@ import inspect
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
+from functools import partial
 from types import FrameType
+from typing import cast
 
 import crosshair.core_and_libs  # noqa: F401 - registers the symbolic types
 from crosshair.core import deep_realize, explore_paths
+from crosshair.libimpl.builtinslib import SymbolicBool, SymbolicInt
 from crosshair.options import DEFAULT_OPTIONS
-from crosshair.statespace import RootNode, StateSpace, VerificationStatus
+from crosshair.statespace import RootNode, StateSpace, VerificationStatus, context_statespace
 from crosshair.tracers import NoTracing, PushedModule, TracingModule
 
 from harness_spec._internal import switch_on
-from harnesscheck._core.claim import SECONDS, Broken, Claim, Excluded, Result, Status
+from harnesscheck._core.claim import SECONDS, Broken, Claim, Excluded, Result, Status, assume
+from harnesscheck._core.theorem import among
 from harnesscheck._prove.decisions import inlined
 from harnesscheck._prove.domain import assembler, leaves, spell_arguments
 from harnesscheck._prove.watchdog import Overdue, stopped_after
@@ -30,11 +35,12 @@ _EXCLUDED, _HOLDS, _FAILS = "excluded", "holds", "fails"
 _OUTSIDE = ("time", "random", "secrets", "uuid", "os", "posix", "nt", "io", "_io")
 
 
-class _Tally(TracingModule):  # type: ignore[no-untyped-call]  # its __init_subclass__ is untyped
+class Tally(TracingModule):  # type: ignore[no-untyped-call]  # its __init_subclass__ is untyped
     """Counts paths, and listens for calls whose answers the solver would take for constants."""
 
     paths = 0
     doubt = ""
+    failure = ""
 
     def trace_call(
         self, frame: FrameType, fn: Callable[..., object], binding_target: object
@@ -52,9 +58,14 @@ def prove(claim: Claim, seconds: float = SECONDS) -> Result:
 
     Refuted takes a counterexample that fails again on plain values, with no solver.
     """
+    return bounded(lambda: _prove(claim, seconds), seconds)
+
+
+def bounded(work: Callable[[], Result], seconds: float) -> Result:
+    """Run a proof on the bodies of the spec's decisions, and stop it if it hangs."""
     try:
         with stopped_after(4 * seconds + 5), inlined(), _collector_paused():
-            return _search(claim, seconds)
+            return work()
     except Overdue:
         return Result(Status.UNKNOWN, 0, "one call did not return, and was interrupted")
 
@@ -71,14 +82,34 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _search(claim: Claim, seconds: float) -> Result:
+def _prove(claim: Claim, seconds: float) -> Result:
     assemble = assembler(claim.parameters.values())
-    tally, root = _Tally(), RootNode()
+
+    def holds(bound: inspect.BoundArguments) -> object:
+        return claim.holds(*assemble(iter(bound.args)))
+
+    explain = partial(_failure, claim)
+    tally = search(holds, _signature(claim), seconds, explain, lambda bound: bound.args)
+    if tally.failure:
+        return Result(Status.REFUTED, tally.paths, tally.failure)
+    doubt = tally.doubt or ("" if tally.paths else "no arguments meet the claim's assumptions")
+    return Result(Status.UNKNOWN if doubt else Status.CONFIRMED, tally.paths, doubt)
+
+
+def search(
+    holds: Callable[[inspect.BoundArguments], object],
+    signature: inspect.Signature,
+    seconds: float,
+    explain: Callable[[Sequence[object]], str],
+    variables: Callable[[inspect.BoundArguments], Sequence[object]],
+) -> Tally:
+    """Follow every path of `holds`. Where one fails, `explain` gets values of the `variables`."""
+    tally, root = Tally(), RootNode()
 
     def run(bound: inspect.BoundArguments) -> str:
         try:
             with PushedModule(tally):
-                return _HOLDS if claim.holds(*assemble(iter(bound.args))) else _FAILS
+                return _HOLDS if holds(bound) else _FAILS
         except Excluded:
             return _EXCLUDED
 
@@ -96,18 +127,40 @@ def _search(claim: Claim, seconds: float) -> Result:
             return None
         tally.doubt = "a path failed under the solver, but not on plain values"
         space.detach_path()
-        return tuple(deep_realize(bound.args))
+        return tuple(deep_realize(variables(bound)))
 
     def wavered() -> None:
         tally.doubt = "the same arguments took different paths, so the function is not pure"
 
     options = DEFAULT_OPTIONS.overlay(per_condition_timeout=seconds)
-    search = explore_paths(run, _signature(claim), options, root, path_ended, wavered)
-    for values in search:
-        if failure := _failure(claim, values):
-            return Result(Status.REFUTED, tally.paths, failure)
-    doubt = tally.doubt or _doubt(search.exhausted, root, tally.paths, seconds)
-    return Result(Status.UNKNOWN if doubt else Status.CONFIRMED, tally.paths, doubt)
+    paths = explore_paths(run, signature, options, root, path_ended, wavered)
+    for values in paths:
+        if failure := explain(values):
+            tally.failure = failure
+            return tally
+    tally.doubt = tally.doubt or _doubt(paths.exhausted, root, seconds)
+    return tally
+
+
+def variable(name: str, kind: type) -> object:
+    """Within a search: any boolean, any integer, or any integer that is a value of an IntEnum."""
+    with NoTracing():  # type: ignore[no-untyped-call]
+        made = SymbolicBool(name) if kind is bool else SymbolicInt(name)
+        values = [int(each) for each in kind] if issubclass(kind, IntEnum) else []
+    if values:
+        suppose(among(cast(int, made), *values))
+    return made
+
+
+def suppose(condition: bool) -> None:
+    """Like `assume`, but the solver is spared the path on which the condition is false."""
+    with NoTracing():  # type: ignore[no-untyped-call]
+        if isinstance(condition, SymbolicBool):
+            if not context_statespace().is_possible(condition):
+                raise Excluded
+            context_statespace().add(condition)
+            return
+    assume(condition)
 
 
 def _signature(claim: Claim) -> inspect.Signature:
@@ -119,12 +172,12 @@ def _signature(claim: Claim) -> inspect.Signature:
     )
 
 
-def _doubt(exhausted: bool, root: RootNode, paths: int, seconds: float) -> str:
+def _doubt(exhausted: bool, root: RootNode, seconds: float) -> str:
     if not exhausted:
         return f"no counterexample in {seconds:g} s, but some paths were not tried"
     if root.child.get_result().verification_status is not VerificationStatus.CONFIRMED:
         return "no counterexample, but the solver could not follow some path exactly"
-    return "" if paths else "no arguments meet the claim's assumptions"
+    return ""
 
 
 def _failure(claim: Claim, values: Sequence[object]) -> str:

@@ -13,7 +13,7 @@ from harness_spec import loop
 from harness_spec._internal.loop import extended, leave_executing
 from harness_spec.loop import Budget, State, Trigger, Usage
 from harnesscheck._core.claim import Broken
-from harnesscheck._prove.explore import Exploration, Move, explore
+from harnesscheck._core.exploration import Exploration, Move
 
 STEPS, BATCH, LEFT = 3, 2, 2
 
@@ -158,5 +158,6 @@ DONE_STAYS_REACHABLE = Exploration(
     f"plans of up to {STEPS} steps; up to {BATCH} calls a step; 0 to {LEFT} left of each counted "
     "limit, or no limit; a deadline that passes at any moment, or none; any number of new plans, "
     "pauses, aborts and extensions",
-    lambda: explore(Sessions(), on_every_path=False),
+    Sessions(),
+    on_every_path=False,
 )

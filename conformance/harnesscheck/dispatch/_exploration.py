@@ -13,7 +13,7 @@ from harness_spec._internal import dispatch
 from harness_spec._internal.dispatch import Admission, KeyEvent, KeyState
 from harness_spec.dispatch import Kind, should_retry
 from harnesscheck._core.claim import Broken
-from harnesscheck._prove.explore import Exploration, Move, explore
+from harnesscheck._core.exploration import Exploration, Move
 
 CALLS, SLOTS, ATTEMPTS = 4, 2, 3
 
@@ -177,5 +177,6 @@ NO_CALL_WAITS_FOR_EVER = Exploration(
     f"up to {CALLS} calls of one tool, idempotent or not, each with the one key or none; 1 to "
     f"{SLOTS} slots; 1 to {ATTEMPTS} attempts; any queue order; cancels, timeouts, and handlers "
     "that run on after either",
-    lambda: explore(Calls(), on_every_path=True),
+    Calls(),
+    on_every_path=True,
 )

@@ -1,0 +1,154 @@
+"""Proves a theorem by induction, one case of its enums at a time."""
+
+import inspect
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from itertools import product
+from typing import Generic
+
+from harnesscheck._core.claim import THEOREM_SECONDS, Broken, Excluded, Result, Status
+from harnesscheck._core.theorem import M, Theorem, W
+from harnesscheck._prove.shapes import Shape, spell_value
+from harnesscheck._prove.solver import bounded, search, suppose, variable
+
+Case = tuple[Enum, ...]
+
+
+class _Settled(Exception):
+    """Some case was refuted or could not be decided, so the others no longer matter."""
+
+    def __init__(self, status: Status, detail: str) -> None:
+        self.status, self.detail = status, detail
+
+
+def prove_theorem(theorem: Theorem[W, M], seconds: float = THEOREM_SECONDS) -> Result:
+    """Confirmed takes every path of every case, an initial world, and a use of every move."""
+    induction = _Induction(theorem, Shape(theorem.world), Shape(theorem.move), seconds)
+    return bounded(induction.run, seconds)
+
+
+@dataclass
+class _Induction(Generic[W, M]):
+    theorem: Theorem[W, M]
+    world: Shape[W]
+    move: Shape[M]
+    seconds: float
+    paths: int = 0
+    cases: int = 0
+    vacuous: int = 0
+    stop: float = 0.0
+
+    def run(self) -> Result:
+        self.stop = time.process_time() + self.seconds
+        try:
+            self._base()
+            self._step()
+        except _Settled as settled:
+            return Result(settled.status, self.paths, settled.detail, self.cases, self.vacuous)
+        return Result(Status.CONFIRMED, self.paths, "", self.cases, self.vacuous)
+
+    def _base(self) -> None:
+        if not [case for case in self.world.cases() if self._count(self._starts_well, case)]:
+            raise _Settled(Status.UNKNOWN, "no world is initial")
+
+    def _step(self) -> None:
+        moves = list(self.move.cases())
+        unused = {(place, each) for case in moves for place, each in enumerate(case)}
+        # Most combinations of a large world's enums are nonsense. One search rules each out.
+        worlds = list(self.world.cases())
+        possible = [case for case in worlds if self._search(self._is_possible, case)]
+        impossible = (len(worlds) - len(possible)) * len(moves)
+        self.cases, self.vacuous = self.cases + impossible, self.vacuous + impossible
+        used = False
+        for world, move in product(possible, moves):
+            if self._count(self._is_kept, world, move):
+                used, unused = True, unused - set(enumerate(move))
+        if unused or not used:
+            names = ", ".join(sorted(spell_value(each) for _, each in unused)) or "any move"
+            raise _Settled(Status.UNKNOWN, f"no world that has the invariant enables {names}")
+
+    def _starts_well(self, world: W) -> None:
+        suppose(self.theorem.initial(world))
+        _check(self.theorem.invariant(world), "at the start")
+
+    def _is_possible(self, world: W) -> None:
+        suppose(_all(self.theorem.invariant(world)))
+
+    def _is_kept(self, world: W, move: M) -> None:
+        suppose(self.theorem.enabled(world, move))
+        self._is_possible(world)
+        _check(self.theorem.invariant(self.theorem.after(world, move)), "after the move")
+
+    def _count(self, goal: Callable[..., None], *cases: Case) -> int:
+        paths = self._search(goal, *cases)
+        self.paths += paths
+        self.cases += 1
+        self.vacuous += not paths
+        return paths
+
+    def _search(self, goal: Callable[..., None], *cases: Case) -> int:
+        """The paths that meet the goal's assumptions. It must hold on all of them."""
+        shapes = list(zip((self.world, self.move), cases, strict=False))
+        made: list[object] = []
+
+        def arguments(values: Sequence[object]) -> list[object]:
+            rest = iter(values)
+            return [shape.build(case, rest) for shape, case in shapes]
+
+        def symbolic() -> Sequence[object]:
+            kinds = [kind for shape, _ in shapes for kind in shape.variables]
+            made[:] = [variable(f"v{place}", kind) for place, kind in enumerate(kinds)]
+            return made
+
+        def holds(_: inspect.BoundArguments) -> bool:
+            goal(*arguments(symbolic()))
+            return True
+
+        left = max(self.stop - time.process_time(), 0.001)
+        explain = partial(_failure, goal, arguments)
+        tally = search(holds, inspect.Signature(), left, explain, lambda _: made)
+        if tally.failure:
+            raise _Settled(Status.REFUTED, tally.failure)
+        if tally.doubt:
+            late = time.process_time() > self.stop
+            why = f"no counterexample in {self.seconds:g} s, but some cases were not tried"
+            raise _Settled(Status.UNKNOWN, why if late else tally.doubt)
+        return tally.paths
+
+
+def _all(clauses: Iterable[tuple[str, bool]]) -> bool:
+    holds = True
+    for _, clause in clauses:
+        holds = holds & clause
+    return holds
+
+
+def _check(invariant: Iterable[tuple[str, bool]], moment: str) -> None:
+    clauses = list(invariant)
+    if not _all(clauses):
+        words = next(words for words, clause in clauses if not clause)
+        raise Broken(f"{moment} it is false that {words}")
+
+
+def _failure(
+    goal: Callable[..., None],
+    arguments: Callable[[Sequence[object]], list[object]],
+    values: Sequence[object],
+) -> str:
+    """How the goal fails on these plain values, or nothing if it does not."""
+    given: list[object] = []
+    try:
+        given = arguments(values)
+        goal(*given)
+    except Excluded:
+        return ""
+    except Broken as broken:
+        how = str(broken)
+    except Exception as error:
+        how = f"raises {error!r}"
+    else:
+        return ""
+    return f"{how}, for {' and the move '.join(map(spell_value, given))}"
