@@ -56,7 +56,7 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.base
-	$(INSTALL) '.[dev,prove,mcp,score]'
+	$(INSTALL) '.[dev,prove,mcp,postgres,score]'
 	touch $@
 
 $(VENV)/.mutation: $(VENV)/.base
@@ -64,5 +64,5 @@ $(VENV)/.mutation: $(VENV)/.base
 	touch $@
 
 $(VENV)/.all: $(VENV)/.dev
-	$(INSTALL) '.[dev,prove,mcp,score,langchain,langgraph,pydantic-ai,openai-agents]'
+	$(INSTALL) '.[dev,prove,mcp,postgres,score,langchain,langgraph,pydantic-ai,openai-agents]'
 	touch $@

@@ -59,9 +59,9 @@ def all_bugs():
 
 # fmt: off
 BUGS = [
-    Bug("dispatch.is_retryable", "(kind is Kind.TIMEOUT and idempotent)", "kind is Kind.TIMEOUT",
+    Bug("dispatch.is_retryable", "(kind == Kind.TIMEOUT and idempotent)", "kind == Kind.TIMEOUT",
         "contract unsafe-timeouts-never-retry only-the-last-attempt-may-have-committed"),
-    Bug("dispatch.is_retryable", "return kind is Kind.TRANSIENT or",
+    Bug("dispatch.is_retryable", "return kind == Kind.TRANSIENT or",
         "return kind in (Kind.TRANSIENT, Kind.INTERNAL) or", "only-two-kinds-retry"),
     Bug("dispatch.should_retry", "and attempts < max_attempts", "and attempts <= max_attempts",
         "contract attempts-are-bounded"),

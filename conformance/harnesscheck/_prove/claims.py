@@ -24,7 +24,8 @@ _T = TypeVar("_T")
 def _stated(module: str, kind: type[_T]) -> tuple[_T, ...]:
     names = [f"harnesscheck.{part}.{module}" for part in PARTS]
     modules = [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
-    return tuple(v for each in modules for v in vars(each).values() if isinstance(v, kind))
+    listed = [vars(each).get("THEOREMS") or vars(each).values() for each in modules]
+    return tuple(value for values in listed for value in values if isinstance(value, kind))
 
 
 THEOREMS = _stated("_theorems", Theorem)

@@ -80,7 +80,9 @@ class _Induction(Generic[W, M]):
     def _is_kept(self, world: W, move: M) -> None:
         suppose(self.theorem.enabled(world, move))
         self._is_possible(world)
-        _check(self.theorem.invariant(self.theorem.after(world, move)), "after the move")
+        later = self.theorem.after(world, move)
+        if later is not world:
+            _check(self.theorem.invariant(later), "after the move")
 
     def _count(self, goal: Callable[..., None], *cases: Case) -> int:
         paths = self._search(goal, *cases)
@@ -91,7 +93,8 @@ class _Induction(Generic[W, M]):
 
     def _search(self, goal: Callable[..., None], *cases: Case) -> int:
         """The paths that meet the goal's assumptions. It must hold on all of them."""
-        shapes = list(zip((self.world, self.move), cases, strict=False))
+        both: list[Shape[object]] = [self.world, self.move]
+        shapes = list(zip(both, cases, strict=False))
         made: list[object] = []
 
         def arguments(values: Sequence[object]) -> list[object]:

@@ -8,7 +8,7 @@ from typing import Annotated, Generic, TypeVar, cast, get_args, get_origin, get_
 
 from harnesscheck._core.claim import Excluded
 
-_T = TypeVar("_T")
+_T = TypeVar("_T", covariant=True)
 _Maker = Callable[[Iterator[Enum], Iterator[object]], object]
 
 

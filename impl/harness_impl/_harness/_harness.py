@@ -25,7 +25,7 @@ from harness_impl._log import (
     Writer,
     is_redacted,
 )
-from harness_impl.dispatch import Tool
+from harness_impl.dispatch import Dispatcher, Tool
 from harness_impl.gate import CustomGate, GateChain, Ledger
 from harness_impl.loop import (
     Allow,
@@ -64,8 +64,10 @@ class Harness:
         *,
         log: str | os.PathLike[str] | None = None,
         redact: Iterable[Secret] = (),
+        key_store: str | None = None,
+        key_lifetime: float | None = None,
     ) -> None:
-        self._assemble(planner, tools, policy, log, redact)
+        self._assemble(planner, tools, policy, log, redact, key_store, key_lifetime)
         if self._writer is not None:
             with self._writer.opened(create=True):
                 self._begin_log(self._writer)
@@ -79,10 +81,12 @@ class Harness:
         *,
         log: str | os.PathLike[str],
         redact: Iterable[Secret] = (),
+        key_store: str | None = None,
+        key_lifetime: float | None = None,
     ) -> Self:
         """The session that wrote `log`, where it stopped. Nothing runs until `resume`."""
         harness = cls.__new__(cls)
-        harness._assemble(planner, tools, policy, os.fspath(log), redact)
+        harness._assemble(planner, tools, policy, os.fspath(log), redact, key_store, key_lifetime)
         assert harness._writer is not None
         with harness._writer.opened() as file:
             harness._read_log(harness._writer, file)
@@ -91,7 +95,7 @@ class Harness:
     @property
     def session(self) -> str:
         """The session's id. A call's idempotency key is `session/plan.step.call`."""
-        return self._calls.session
+        return self._calls.session.id
 
     @property
     def state(self) -> State:
@@ -116,11 +120,11 @@ class Harness:
 
     @property
     def ledger(self) -> Ledger:
-        return self._calls.chain.ledger
+        return self._calls.session.chain.ledger
 
     @property
     def refusals(self) -> int:
-        return self._calls.chain.refusals
+        return self._calls.session.chain.refusals
 
     def on(self, topic: str, hook: Callable[[Occasion], object]) -> None:
         self._loop.on(topic, hook)
@@ -151,7 +155,7 @@ class Harness:
 
     async def drain(self) -> None:
         """Wait for handlers that have run on past their timeouts."""
-        await self._calls.dispatcher.drain()
+        await self._calls.session.dispatcher.drain()
 
     async def _go_on(self, stop: PullRequest | FinalResult) -> PullRequest | FinalResult:
         while isinstance(stop, PullRequest) and stop.reason is Reason.TOOL_CALL:
@@ -175,9 +179,10 @@ class Harness:
         return Choice.NEXT if as_planned and self._loop.steps_left else Choice.REPLAN
 
     def _journal(self, event: JsonObject) -> None:
-        assert self._writer is not None
-        riders, self._calls.riders = self._calls.riders, {}
-        self._writer.write({"type": event["type"], **event, **riders})
+        if self._writer is not None:
+            riders, self._calls.riders = self._calls.riders, {}
+            self._writer.write({"type": event["type"], **event, **riders})
+        self._calls.past.follow_reviews(event)
 
     def _assemble(
         self,
@@ -186,6 +191,8 @@ class Harness:
         policy: Policy,
         log: str | os.PathLike[str] | None,
         redact: Iterable[Secret],
+        key_store: str | None,
+        key_lifetime: float | None,
     ) -> None:
         if not callable(planner):
             raise TypeError(f"the planner must be callable, not {planner!r:.60}")
@@ -201,14 +208,26 @@ class Harness:
             limits=policy.limits,
             reflect=self._reflect,
             max_refusals=policy.max_refusals,
-            journal=None if log is None else self._journal,
+            journal=self._journal,
             clock=time.monotonic,
         )
         self._count = forgiving(policy.count_tokens)
         gates = (_NOTHING_REDACTED, *policy.gates) if redactor else policy.gates
         chain = GateChain(gates, cap=policy.output_cap, count=self._count)
-        self._calls = Calls(tools, policy, self._count, self._writer, self._loop, chain)
-        self._calls.session = uuid.uuid4().hex
+        dispatcher = Dispatcher(
+            tools,
+            max_attempts=policy.max_attempts,
+            concurrency=policy.concurrency,
+            timeout=policy.timeout,
+            key_store=key_store,
+            key_lifetime=key_lifetime,
+        )
+        if redactor:
+            dispatcher._redact = redactor.line
+        past = Past({tool.name for tool in tools if tool.idempotent}, policy.max_attempts)
+        self._calls = Calls(
+            uuid.uuid4().hex, dispatcher, chain, self._count, self._writer, self._loop, past
+        )
         self._settings = {"redacted": bool(redactor), **describe(policy, chain.gates, tools)}
 
     def _begin_log(self, writer: Writer) -> None:
@@ -220,7 +239,7 @@ class Harness:
         buffered = BufferedReader(file)
         try:
             reader = Reader(buffered, writer.path)
-            records, past = iter(reader), Past()
+            records, past = iter(reader), self._calls.past
             if header := reader.json if next(records, None) else None:
                 self._check_header(writer, header)
                 self._loop.replay(past.events(records, reader))
@@ -233,11 +252,11 @@ class Harness:
             return
         if not self.started:  # no event holds the limits yet
             self._check_same(writer, header, "limits")
-        gates, cap = self._calls.chain.gates, self._calls.chain.cap
-        self._calls.chain = GateChain(
+        gates, cap = self._calls.session.chain.gates, self._calls.session.chain.cap
+        self._calls.session.chain = GateChain(
             gates, cap=cap, count=self._count, rows=past.rows, refusals=past.refusals
         )
-        self._calls.session, self._calls.progress = str(header["session"]), past.open
+        self._calls.session.id = str(header["session"])
         writer.keep(reader.size)
         writer.write({"type": "restored", "time": _now()})
 

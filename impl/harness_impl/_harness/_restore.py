@@ -1,56 +1,106 @@
-"""What a log says of a session besides the loop's events."""
+"""What a session's events say of its calls: the spec's `step`, folded over them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 from harness_impl._log import Reader, records
-from harness_impl._log.progress import Progress
-from harness_impl.gate import Row
+from harness_impl.dispatch._values import Failure
+from harness_impl.gate import GateDecision, Row
+from harness_impl.loop import Call
 from harness_spec import Json, JsonObject
+from harness_spec.dispatch import Kind
+from harness_spec.dispatch._step import CallState, Line, Phase, replay
 from harness_spec.gate._values import first_denial
 
-_RIDERS = ("attempts", "row")
+_RIDERS = ("attempts", "row", "shared")
+_replay = lru_cache(1024)(replay)
+
+
+class Logged(NamedTuple):
+    """A call that has not been answered: its state, and what came with its lines."""
+
+    state: CallState
+    requested: bool = False
+    decisions: tuple[GateDecision, ...] | None = None
+    failure: Failure | None = None  # of its last attempt
 
 
 class Past:
-    def __init__(self) -> None:
+    def __init__(self, idempotent: Collection[str], max_attempts: int) -> None:
         self.rows: list[Row] = []
         self.refusals = 0
-        self.open: dict[str, Progress] = {}  # requested and not answered, by call id
+        self._idempotent = idempotent
+        self._new = {safe: Logged(CallState(safe, max_attempts)) for safe in (False, True)}
+        self._open: dict[str, Logged] = {}  # by id
+
+    def take(self, call: Call) -> Logged:
+        """All that is known of a call that the loop requests now."""
+        return self._with_tool(self._open.pop(call.id, None), call.tool)
+
+    def follow_reviews(self, event: JsonObject) -> None:
+        """Take one of the loop's events, as it happens or from the log."""
+        match event:
+            case {"type": "session.pause", "reason": "review", "call": str(call)}:
+                self._fold(call, Line.REVIEW_ASKED)
+            case {"type": "session.resume", "decision": {"call": str(call), "verdict": verdict}}:
+                self._fold(call, Line.APPROVED if verdict in ("allow", "edit") else Line.REJECTED)
+            case {"type": "tool.error", "call": str(call)}:
+                self._open.pop(call, None)
 
     def events(self, rest: Iterator[records.Record], reader: Reader) -> Iterator[JsonObject]:
         """The loop's events among the `rest` of the reader's records. All are noted on the way."""
         for record in rest:
-            self._note(record)
+            if isinstance(record, records.AboutACall) and (fault := self._note(record)):
+                raise ValueError(fault.format(repr(record.call)))
             if isinstance(record, records.Event):
+                self.follow_reviews(reader.json)
                 yield {name: value for name, value in reader.json.items() if name not in _RIDERS}
 
-    def _note(self, record: records.Record) -> None:
+    def _note(self, record: records.AboutACall) -> str | None:
+        """Fold one line in, and say what is wrong if it has no place at this point."""
+        call, before = record.call, self._open.get(record.call)
         if isinstance(record, records.ToolCall):
-            self.open[record.call] = Progress()
+            self._open[call] = self._with_tool(before, record.tool)._replace(requested=True)
         elif isinstance(record, records.Answer):
-            self.open.pop(record.call, None)
+            line = Line.RESULT if isinstance(record, records.ToolResult) else Line.ERROR
+            if record.row and not self._fold(call, line).succeeded:
+                return "call {} cannot have earned a row"
+            self._open.pop(call, None)
             self.rows += [record.row] if record.row else []
-        elif isinstance(record, records.AboutACall):
-            if fault := _out_of_place(record, self.open.get(record.call)):
-                raise ValueError(fault.format(repr(record.call)))
-            self.open[record.call].apply(record)
-            if isinstance(record, records.GateOutcome):
-                self.refusals += first_denial(record.decisions) is not None
+        elif before is None or not before.requested:
+            return "call {} is not open"
+        elif isinstance(record, records.GateOutcome):
+            denied = first_denial(record.decisions) is not None
+            self.refusals += denied
+            self._open[call] = before._replace(decisions=record.decisions)
+            if self._fold(call, Line.DENIED if denied else Line.ALLOWED) == before.state:
+                return "call {} already has a verdict, or lacks its approval"
+        elif isinstance(record, records.AttemptStart):
+            after = self._fold(call, Line.STARTED)
+            if before.state.phase < Phase.ALLOWED:
+                return "call {} has no verdict that allows it"
+            if after == before.state or after.attempts != record.attempt:
+                return "this attempt of call {} is not the next"
+        else:
+            failure = Failure(Kind.INTERNAL, record.message, record.error)
+            self._open[call] = before._replace(failure=failure)
+            self._fold(call, Line(record.error))
+            if before.state.phase is not Phase.RUNNING:
+                return "no attempt of call {} is under way"
+        return None
 
+    def _fold(self, call: str, line: Line) -> CallState:
+        logged = self._open.get(call, self._new[False])
+        self._open[call] = logged._replace(state=_replay(logged.state, line))
+        return self._open[call].state
 
-def _out_of_place(record: records.Record, call: Progress | None) -> str | None:
-    if call is None:
-        return "call {} is not open"
-    match record:
-        case records.GateOutcome() if call.decisions is not None:
-            return "call {} already has a verdict"
-        case records.AttemptStart() if call.decisions is None or first_denial(call.decisions):
-            return "call {} has no verdict that allows it"
-        case records.AttemptStart() if call.live or record.attempt != call.attempts + 1:
-            return "this attempt of call {} is not the next"
-        case records.AttemptError() if not call.live:
-            return "no attempt of call {} is under way"
-    return None
+    def _with_tool(self, logged: Logged | None, tool: str) -> Logged:
+        """Until a call is requested, a hook may still give it another tool."""
+        idempotent = tool in self._idempotent
+        if logged is None:
+            return self._new[idempotent]
+        return logged._replace(state=logged.state._replace(idempotent=idempotent))
 
 
 def difference(logged: Json, given: Json, place: str) -> str | None:

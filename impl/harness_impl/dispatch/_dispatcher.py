@@ -1,19 +1,29 @@
 """The dispatcher: it admits a call, and hands it to an execution."""
 
 import asyncio
-from collections.abc import Iterable
+import contextvars
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from harness_impl.dispatch._decisions import admit, within_budget
-from harness_impl.dispatch._execution import Execution, Shared, recalled
+from harness_impl.dispatch._execution import Execution, Job, Shared, recalled
+from harness_impl.dispatch._handlers import describe
 from harness_impl.dispatch._keys import Keys
 from harness_impl.dispatch._registry import Registered, prepare
 from harness_impl.dispatch._settings import check_count, check_seconds
 from harness_impl.dispatch._slots import Slots
-from harness_impl.dispatch._values import Call, Envelope, Error, Load, Observer, Tool
-from harness_spec import Json
+from harness_impl.dispatch._store import KeyRow, database_at
+from harness_impl.dispatch._values import KEY_CONFLICT, Call, Envelope, Error, Load, Observer, Tool
+from harness_spec import Json, JsonObject
+from harness_spec._json import copy_json
 from harness_spec.dispatch._admission import Admission
 from harness_spec.dispatch._keys import KeyState
+from harness_spec.dispatch._step import CallState, Event, Line, replay
 from harness_spec.dispatch._values import Kind
+
+# An object of its own, and not a shared literal, so that a user's 60.0 is told from the default.
+_LIFETIME_IN_MEMORY = float("60")
+_LIFETIME_IN_A_STORE = 86_400.0
 
 
 class Dispatcher:
@@ -26,15 +36,24 @@ class Dispatcher:
         max_attempts: int = 3,
         concurrency: int = 8,
         timeout: float = 30.0,
-        key_lifetime: float = 60.0,
+        key_lifetime: float | None = _LIFETIME_IN_MEMORY,
+        key_store: str | None = None,
         call_budget: int | None = None,
         observer: Observer | None = None,
     ) -> None:
         check_count("max_attempts", max_attempts, least=1)
         check_count("concurrency", concurrency, least=1)
         check_seconds("timeout", timeout)
+        if key_lifetime is None or key_lifetime is _LIFETIME_IN_MEMORY:
+            key_lifetime = _LIFETIME_IN_MEMORY if key_store is None else _LIFETIME_IN_A_STORE
         check_seconds("key_lifetime", key_lifetime)
-        self._shared = Shared(max_attempts, Slots(concurrency), Keys(key_lifetime), observer)
+        self._store = None if key_store is None else database_at(key_store)
+        self._key_lifetime = key_lifetime
+        self._redact: Callable[[JsonObject], JsonObject] = dict  # for what goes into the store
+        # With a store, memory holds only the calls under way: an operator may settle the others.
+        keys = Keys(key_lifetime if key_store is None else 0)
+        self._shared = Shared(Slots(concurrency), keys, observer)
+        self._max_attempts = max_attempts
         self._timeout = timeout
         self._calls_used = 0
         self.call_budget = call_budget
@@ -91,18 +110,40 @@ class Dispatcher:
         return await asyncio.gather(*map(self.submit, batch))
 
     async def drain(self) -> None:
-        """Wait until no handler is running, not even one that has timed out or been cancelled."""
-        while self._shared.tasks:
-            await asyncio.wait(self._shared.tasks)
+        """Wait for every handler, even one that has timed out or been cancelled, and the store."""
+        while self._shared.under_way:
+            await asyncio.wait(self._shared.under_way)
 
     def submit(self, call: Call) -> asyncio.Future[Envelope]:
         """Admit a call now, and return its future envelope. To cancel that cancels the call."""
         self._check(call)
-        # Nothing here yields: a key is reserved and the budget charged in the step that checks.
+        admitted = self._admit(call, None)
+        if not isinstance(admitted, Execution):
+            return admitted
+        caller = admitted.first_caller(call.deadline)
+        admitted.feed(Event.ADMITTED)
+        return caller
+
+    def _check(self, call: Call) -> None:
+        if not isinstance(call, Call):
+            raise TypeError(f"expected a Call(tool, arguments), not {call!r}")
+        if call.attempts_made >= self._max_attempts:
+            raise ValueError(f"attempts_made is {call.attempts_made}, which leaves no attempt")
+
+    def _admit(
+        self, call: Call, execution: Execution | None
+    ) -> Execution | asyncio.Future[Envelope]:
+        """The execution, to be fed ADMITTED at once; or the answer that the call gets instead.
+
+        A session brings its own execution, which has been through its review and its gates.
+        Nothing here yields: a key is reserved and the budget charged in the step that checks.
+        """
         loop, keys, tool, key = asyncio.get_running_loop(), self._shared.keys, call.tool, call.key
         keys.sweep(loop.time())
         registered = self._tools.get(tool) if isinstance(tool, str) else None
         arguments, complaint = registered.check(call.arguments) if registered else (None, None)
+        if registered and complaint is None and registered.tool.key is not None:
+            key, complaint = _derived_key(registered.tool, arguments, key)
         entry = None if key is None else keys.entries.get(key)
         admission = admit(
             registered is not None,
@@ -113,7 +154,12 @@ class Dispatcher:
         )
         if admission is Admission.EXECUTE:
             assert registered is not None
-            return self._execute(loop, registered, arguments, call)
+            self._calls_used += 1
+            if execution is None:
+                idempotent = registered.tool.idempotent
+                execution = Execution(_ungated(idempotent, self._max_attempts, call.attempts_made))
+            execution.job = self._job(loop, registered, arguments, call.timeout, key, execution)
+            return execution
         if admission is Admission.SHARE:
             assert entry is not None and entry.join is not None
             return entry.join(call.deadline)
@@ -125,25 +171,22 @@ class Dispatcher:
             answer.set_result(self._refusal(admission, tool, complaint))
         return answer
 
-    def _check(self, call: Call) -> None:
-        if not isinstance(call, Call):
-            raise TypeError(f"expected a Call(tool, arguments), not {call!r}")
-        if call.attempts_made >= self._shared.max_attempts:
-            raise ValueError(f"attempts_made is {call.attempts_made}, which leaves no attempt")
-
-    def _execute(
-        self, loop: asyncio.AbstractEventLoop, registered: Registered, arguments: Json, call: Call
-    ) -> asyncio.Future[Envelope]:
-        self._calls_used += 1
-        tool, key = registered.tool, call.key
-        entry = None if key is None else self._shared.keys.reserve(key, tool.name, arguments)
-        timeout = call.timeout or tool.timeout or self._timeout
-        execution = Execution(self._shared, loop, registered, arguments, timeout, entry)
-        if entry is not None:
-            entry.join = execution.join
-        caller = execution.join(call.deadline)
-        execution.begin(call.attempts_made)
-        return caller
+    def _job(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        registered: Registered,
+        arguments: Json,
+        timeout: float | None,
+        key: str | None,
+        execution: Execution,
+    ) -> Job:
+        tool, row = registered.tool, None
+        if self._store is not None and key is not None:
+            lifetime, redact = self._key_lifetime, self._redact
+            row = KeyRow(self._store, loop, key, tool, arguments, lifetime, redact, execution.feed)
+        timeout = timeout or tool.timeout or self._timeout
+        context = contextvars.copy_context()
+        return Job(self._shared, loop, context, registered, arguments, timeout, key, row)
 
     def _refusal(self, admission: Admission, tool: str, complaint: str | None) -> Error:
         if admission is Admission.UNKNOWN_TOOL:
@@ -151,5 +194,25 @@ class Dispatcher:
         if admission is Admission.BAD_ARGUMENTS:
             return Error(Kind.SCHEMA, f"invalid arguments for {tool}: {complaint}")
         if admission is Admission.KEY_CONFLICT:
-            return Error(Kind.SCHEMA, "the key is in use for another tool or other arguments")
+            return Error(KEY_CONFLICT.kind, KEY_CONFLICT.message)
         return Error(Kind.BUDGET_EXCEEDED, f"the budget of {self._call_budget} calls is spent")
+
+
+@lru_cache(256)
+def _ungated(idempotent: bool, max_attempts: int, attempts_made: int) -> CallState:
+    """A dispatcher alone has no gates, so each call comes to it allowed."""
+    return replay(CallState(idempotent, max_attempts, attempts=attempts_made), Line.ALLOWED)
+
+
+def _derived_key(tool: Tool, arguments: Json, given: str | None) -> tuple[str | None, str | None]:
+    """The call's key, and why there is none, if so. A call that lacks its key must not run."""
+    assert tool.key is not None
+    try:
+        key: object = tool.key(copy_json(arguments))
+    except Exception as error:
+        return None, f"no key can be made of them: {describe(error):.200}"
+    if key is None:
+        return given, None
+    if not isinstance(key, str):
+        return None, f"the tool's key function gave a {type(key).__name__}, not text"
+    return f"{tool.name}:{key}", None

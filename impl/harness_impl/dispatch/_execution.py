@@ -1,4 +1,7 @@
-"""One execution of a call: its attempts, and the callers who wait for it.
+"""The shell around the spec's `step`: it feeds one call its events, and carries out the effects.
+
+It decides nothing. What each effect means, and why they come as they do, is in
+harness_spec/dispatch/_step.py. Each effect is carried out by the method of its name.
 
 An execution belongs to no caller's task, so a cancel cannot travel from one caller to another.
 It moves by callbacks, each of which runs to its end without yielding. The only tasks are the
@@ -9,241 +12,328 @@ import asyncio
 import contextvars
 import random
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import CoroutineType
+from typing import NamedTuple
 
-from harness_impl.dispatch._decisions import keeps_outcome, may_have_committed, should_retry
+from harness_impl.dispatch._decisions import step
 from harness_impl.dispatch._handlers import ATTEMPT, copy_result, describe, kind_of
 from harness_impl.dispatch._keys import Entry, Keys
 from harness_impl.dispatch._registry import Registered
 from harness_impl.dispatch._slots import Slots
-from harness_impl.dispatch._values import Attempt, Envelope, Error, Observer, Ok
+from harness_impl.dispatch._store import KeyRow
+from harness_impl.dispatch._timer import Limit
+from harness_impl.dispatch._values import (
+    UNKNOWN,
+    Attempt,
+    Cause,
+    Envelope,
+    Error,
+    Failure,
+    Observer,
+    Ok,
+)
 from harness_spec import Json
 from harness_spec._json import copy_json
+from harness_spec.dispatch._keys import KeyEvent
 from harness_spec.dispatch._retry import backoff_ms
+from harness_spec.dispatch._step import CallState, Event, Phase, is_in_doubt
 from harness_spec.dispatch._values import Kind
 
-UNKNOWN = "the outcome is unknown"
+CANCELLED = Failure(Kind.INTERNAL, "the call was cancelled", "cancelled")
+_RAISED = {
+    Kind.TRANSIENT: Event.RAISED_TRANSIENT,
+    Kind.TIMEOUT: Event.RAISED_TIMEOUT,
+    Kind.INTERNAL: Event.RAISED_OTHER,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Shared:
     """What the executions of one dispatcher have in common."""
 
-    max_attempts: int
     slots: Slots
     keys: Keys
     observer: Observer | None
-    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    under_way: set[asyncio.Future[None]] = field(default_factory=set)  # handlers, and writes
+
+
+class Job(NamedTuple):
+    """What an admitted call is to run, and where."""
+
+    shared: Shared
+    loop: asyncio.AbstractEventLoop
+    context: contextvars.Context  # its caller's: a queued attempt is started from another's
+    registered: Registered
+    arguments: Json
+    timeout: float
+    key: str | None
+    row: KeyRow | None  # if the key is in a store
 
 
 class Caller(asyncio.Future[Envelope]):
     """A caller's answer. A cancel counts at once, before any attempt that is about to start."""
 
     execution: "Execution | None" = None
-    deadline: asyncio.TimerHandle | None = None
+    deadline: Limit | None = None
 
     def cancel(self, msg: object = None) -> bool:
         cancelled = super().cancel(msg)
         if cancelled and self.execution is not None:
-            self.execution.leave(self, Kind.INTERNAL, "the call was cancelled")
+            self.execution.leave(self, CANCELLED)
         return cancelled
 
-    def detach(self) -> None:
+    def settle(self, outcome: Envelope) -> None:
         self.execution = None
         if self.deadline is not None:
             self.deadline.cancel()
+        if not self.done():
+            self.set_result(outcome)
 
 
 class Execution:
-    def __init__(
-        self,
-        shared: Shared,
-        loop: asyncio.AbstractEventLoop,
-        registered: Registered,
-        arguments: Json,
-        timeout: float,
-        entry: Entry | None,
-    ) -> None:
-        self._shared = shared
-        self._loop = loop
-        self._registered = registered
-        self._arguments = arguments
-        self._timeout = timeout
-        self._entry = entry
-        self._context = contextvars.copy_context()  # a queued attempt is started from another's
-        self._callers: dict[Caller, None] = {}
-        self._attempts = 0
-        self._handlers = 0  # entered and not yet exited, whether timed out or not
-        self._live: tuple[Attempt, asyncio.Task[None]] | None = None
-        self._starting: asyncio.Task[None] | None = None
-        self._backoff: asyncio.TimerHandle | None = None
-        self._unknown = False  # an attempt that has ended may have committed
-        self._finished = False
+    job: Job  # once it has been admitted
+    outcome: Envelope  # once it has concluded
+    event: Event  # the one whose effects are being carried out
+    cause: Cause | None = None  # what came with it
+    _entry: Entry | None = None
+    _starting: asyncio.Task[None] | None = None
+    _task: asyncio.Task[None] | None = None  # of the latest attempt
+    _limit: Limit | None = None  # of the attempt that is live
+    _wait: asyncio.TimerHandle | None = None
 
-    def join(self, deadline: float | None) -> Caller:
-        caller = Caller(loop=self._loop)
+    def __init__(self, state: CallState) -> None:
+        self.state = state
+        self._inbox: list[tuple[Event, Cause | None]] = []
+        self._callers: dict[Caller, None] = {}
+
+    def feed(self, event: Event, cause: Cause | None = None) -> None:
+        """An event that an effect brings about waits for the other effects of that step."""
+        inbox = self._inbox
+        inbox.append((event, cause))
+        if len(inbox) > 1:
+            return
+        try:
+            for self.event, self.cause in inbox:
+                self.state, effects = step(self.state, self.event)
+                for effect in effects:
+                    getattr(self, effect)()
+        finally:
+            inbox.clear()
+
+    # Callers
+
+    def first_caller(self, deadline: float | None) -> Caller:
+        caller = Caller(loop=self.job.loop)
         caller.execution = self
         if deadline is not None:
-            caller.deadline = self._loop.call_later(deadline, self._overdue, caller, deadline)
+            overdue = Failure(Kind.TIMEOUT, f"the {deadline:g} s deadline passed")
+            leave = partial(self.leave, caller, overdue)
+            caller.deadline = Limit(self.job.loop, deadline, leave, self._is_live)
         self._callers[caller] = None
         return caller
 
-    def begin(self, attempts_made: int) -> None:
-        self._attempts = attempts_made
-        if attempts_made:
-            self._back_off()
+    def join(self, deadline: float | None) -> Caller:
+        caller = self.first_caller(deadline)
+        self.feed(Event.JOINED)
+        return caller
+
+    def leave(self, caller: Caller | None, why: Failure) -> None:
+        unknown = is_in_doubt(self.state)
+        if unknown:
+            why = why._replace(message=f"{why.message}; {UNKNOWN}")
+        self.feed(Event.LEFT, why)
+        if caller is not None and caller in self._callers:  # the call goes on for the others
+            del self._callers[caller]
+            caller.settle(Error(why.kind, why.message, self.state.attempts, unknown))
+
+    def conclude(self) -> None:
+        self.outcome = self._envelope()
+
+    def book(self) -> None:
+        """A dispatcher alone has no ledger."""
+
+    def answer(self) -> None:
+        for place, caller in enumerate(self._callers):
+            caller.settle(own_copy(self.outcome) if place else self.outcome)
+        self._callers.clear()
+
+    def _envelope(self) -> Envelope:
+        cause = self.cause
+        if isinstance(cause, Failure):
+            return Error(cause.kind, cause.message, self.state.attempts, self.state.unknown)
+        assert cause is not None
+        return cause
+
+    # Slots and waiting
+
+    def request_slot(self) -> None:
+        self.job.shared.slots.request(self._granted)
+
+    def leave_queue(self) -> None:
+        self.job.shared.slots.withdraw(self._granted)
+
+    def release_slot(self) -> None:
+        self.job.shared.slots.release()
+
+    def _granted(self) -> None:
+        self.feed(Event.SLOT_GRANTED)
+
+    def back_off(self) -> None:
+        wait_ms = backoff_ms(self.state.attempts, random.randrange(500))
+        self._wait = self.job.loop.call_later(wait_ms / 1000, self.feed, Event.WAIT_OVER)
+
+    def stop_waiting(self) -> None:
+        if self._wait is not None:
+            self._wait.cancel()
+
+    # Attempts
+
+    def record_start(self) -> None:
+        """First in the store, if there is one; then with the observer, in the handler's task."""
+        if self.job.row is None:
+            self._create_task()
         else:
-            self._queue()
+            self.job.row.claim(self._create_task)
 
-    def _back_off(self) -> None:
-        wait_ms = backoff_ms(self._attempts, random.randrange(500))
-        self._backoff = self._loop.call_later(wait_ms / 1000, self._queue)
-
-    def _queue(self) -> None:
-        self._backoff = None
-        self._shared.slots.request(self._start)
-
-    def leave(self, caller: Caller, kind: Kind, why: str) -> Error:
-        """Let a caller go, and say how things stand. The last one to go stops the work."""
-        caller.detach()
-        del self._callers[caller]
-        unknown = self._unknown or self._live is not None or bool(self._callers)
-        error = Error(kind, f"{why}; {UNKNOWN}" if unknown else why, self._attempts, unknown)
-        if not self._callers:
-            self._shared.slots.withdraw(self._start)
-            if self._backoff is not None:
-                self._backoff.cancel()
-            if self._live is not None:
-                attempt, task = self._live
-                task.cancel()
-                self._close(attempt, error)
-            self._finish(error)
-        return error
-
-    def _overdue(self, caller: Caller, deadline: float) -> None:
-        caller.set_result(self.leave(caller, Kind.TIMEOUT, f"the {deadline:g} s deadline passed"))
-
-    def _start(self) -> None:
-        task = self._starting = self._loop.create_task(self._run(), context=self._context.copy())
-        self._shared.tasks.add(task)
+    def _create_task(self) -> None:
+        job = self.job
+        task = self._starting = job.loop.create_task(self._run(), context=job.context.copy())
+        job.shared.under_way.add(task)
         task.add_done_callback(self._never_ran)
 
     def _never_ran(self, task: asyncio.Task[None]) -> None:
         """Somebody cancelled the task before its first step, as a loop that shuts down does."""
-        if not self._finished:
-            self._finish(self._not_started("the attempt was cancelled before it began"))
-        self._release(task)
+        self.job.shared.under_way.discard(task)
+        why = Failure(Kind.INTERNAL, "the attempt was cancelled before it began")
+        self.feed(Event.NOT_RECORDED, why)
 
     async def _run(self) -> None:
         if self._starting is None:  # an eager task factory runs this inside create_task
             await asyncio.sleep(0)
-        task, self._starting = self._starting, None
+        job, task, self._starting = self.job, self._starting, None
         assert task is not None
         task.remove_done_callback(self._never_ran)
-        attempt = None if self._finished else self._open(task)
-        if attempt is None:
-            self._release(task)
+        self._task = task
+        if self.state.phase is Phase.STARTING:  # or the observer would hear of a call that is over
+            self._announce(Attempt(job.registered.tool.name, job.key, self.state.attempts + 1))
+        if (limit := self._limit) is None:
+            job.shared.under_way.discard(task)
             return
-        timer = self._loop.call_later(self._timeout, self._timed_out, attempt, task)
         try:
-            result = await self._registered.run(copy_json(self._arguments))
+            result = await job.registered.run(copy_json(job.arguments))
             while type(result) is CoroutineType:  # a forgotten await: the work has yet to start
                 result = await result
         except BaseException as error:
-            if self._loop.is_closed():  # the task is being collected, and nobody is left to tell
+            if job.loop.is_closed():  # the task is being collected, and nobody is left to tell
                 raise
-            self._exit(attempt, task, timer, self._failure(kind_of(error), describe(error)))
+            kind = kind_of(error)
+            self._exited(task, limit, _RAISED[kind], Failure(kind, describe(error)))
             if isinstance(error, KeyboardInterrupt):
                 raise
         else:
-            self._exit(attempt, task, timer, Ok(result, attempt.number))
+            self._exited(task, limit, Event.RETURNED, Ok(result, self.state.attempts))
 
-    def _open(self, task: asyncio.Task[None]) -> Attempt | None:
-        key = None if self._entry is None else self._entry.key
-        attempt = Attempt(self._registered.tool.name, key, self._attempts + 1)
-        if self._shared.observer is not None:
-            try:
-                self._shared.observer.attempt_started(attempt)
-            except Exception as error:
-                if not self._finished:
-                    self._finish(self._not_started(f"the tool was not run: {describe(error)}"))
-                return None
-            if self._finished:  # the observer cancelled the last caller
-                self._close(attempt, self._not_started("the call was cancelled"))
-                return None
-        ATTEMPT.set(attempt)
-        self._attempts += 1
-        self._handlers += 1
-        self._live = attempt, task
-        return attempt
-
-    def _timed_out(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
-        task.cancel()
-        why = f"no answer within {self._timeout:g} s; {UNKNOWN}"
-        self._ended(attempt, self._failure(Kind.TIMEOUT, why))
-
-    def _exit(
-        self, attempt: Attempt, task: asyncio.Task[None], timer: asyncio.Handle, outcome: Envelope
-    ) -> None:
-        timer.cancel()
-        self._handlers -= 1
-        if self._finished:
-            self._age_key()
-        else:
-            self._ended(attempt, outcome)
-        self._release(task)
-
-    def _ended(self, attempt: Attempt, outcome: Envelope) -> None:
-        if self._live is None or self._live[0] is not attempt:
-            return  # it had already timed out, or been abandoned
-        self._close(attempt, outcome)
-        if self._finished:  # the observer cancelled the last caller
+    def _announce(self, attempt: Attempt) -> None:
+        try:
+            self.attempt_started(attempt)
+        except Exception as error:
+            why = Failure(Kind.INTERNAL, f"the tool was not run: {describe(error)}")
+            self.feed(Event.NOT_RECORDED, why)
             return
-        if isinstance(outcome, Error) and should_retry(
-            outcome.kind,
-            self._registered.tool.idempotent,
-            self._attempts,
-            self._shared.max_attempts,
-        ):
-            self._back_off()
-        else:
-            self._finish(outcome)
+        ATTEMPT.set(attempt)
+        self._attempt = attempt
+        self.feed(Event.RECORDED)
+        if self._limit is None:  # the observer has cancelled the last caller
+            self._report_end(self.outcome)
 
-    def _close(self, attempt: Attempt, outcome: Envelope) -> None:
-        self._live = None
-        self._unknown = isinstance(outcome, Ok) or outcome.outcome_unknown
-        if self._shared.observer is not None:
+    def enter_handler(self) -> None:
+        """The handler's task goes on only if it finds its time limit set."""
+        self._limit = Limit(self.job.loop, self.job.timeout, self._timed_out, self._is_live)
+
+    def _is_live(self) -> bool:
+        return self._limit is not None
+
+    def _timed_out(self) -> None:
+        why = f"no answer within {self.job.timeout:g} s; {UNKNOWN}"
+        self.feed(Event.TIMED_OUT, Failure(Kind.TIMEOUT, why))
+
+    def _exited(self, task: asyncio.Task[None], limit: Limit, event: Event, cause: Cause) -> None:
+        self.job.shared.under_way.discard(task)
+        self.feed(event if limit is self._limit else Event.STRAY_EXITED, cause)
+
+    def cancel_handler(self) -> None:
+        assert self._task is not None
+        self._task.cancel()
+
+    def end_attempt(self) -> None:
+        assert self._limit is not None
+        self._limit.cancel()
+        self._limit = None
+        self._report_end(self._envelope())
+
+    def _report_end(self, outcome: Envelope) -> None:
+        if (observer := self.job.shared.observer) is not None:
             try:
-                self._shared.observer.attempt_ended(attempt, outcome)
+                observer.attempt_ended(self._attempt, outcome)
             except Exception as error:
                 report = {"message": "the dispatcher's observer raised", "exception": error}
-                self._loop.call_exception_handler(report)
+                self.job.loop.call_exception_handler(report)
 
-    def _finish(self, outcome: Envelope) -> None:
-        self._finished = True
+    def attempt_started(self, attempt: Attempt) -> None:
+        if (observer := self.job.shared.observer) is not None:
+            observer.attempt_started(attempt)
+
+    # The key, in this process
+
+    def reserve_key(self) -> None:
+        if (job := self.job).key is not None:
+            name = job.registered.tool.name
+            self._entry = job.shared.keys.reserve(job.key, name, job.arguments, self.join)
+
+    def keep_key(self) -> None:
         if self._entry is not None:
-            succeeded, idempotent = isinstance(outcome, Ok), self._registered.tool.idempotent
-            keep = keeps_outcome(succeeded, self._unknown, idempotent)
-            self._shared.keys.finish(self._entry, own_copy(outcome) if keep else None)
-            self._age_key()
-        for place, caller in enumerate(self._callers):
-            caller.detach()
-            caller.set_result(own_copy(outcome) if place else outcome)
-        self._callers.clear()
+            self.job.shared.keys.finish(self._entry, KeyEvent.OUTCOME_KEPT, own_copy(self.outcome))
 
-    def _age_key(self) -> None:
-        if self._entry is not None and self._handlers == 0:
-            self._shared.keys.handlers_exited(self._entry, self._loop.time())
+    def free_key(self) -> None:
+        if self._entry is not None:
+            self.job.shared.keys.finish(self._entry, KeyEvent.OUTCOME_DROPPED, None)
 
-    def _release(self, task: asyncio.Task[None]) -> None:
-        self._shared.tasks.discard(task)
-        self._shared.slots.release()
+    def age_key(self) -> None:
+        if self._entry is not None:
+            self.job.shared.keys.handlers_exited(self._entry, self.job.loop.time())
 
-    def _failure(self, kind: Kind, message: str) -> Error:
-        return Error(kind, message, self._attempts, self._unknown or may_have_committed(kind))
+    # The key's row, in a store
 
-    def _not_started(self, why: str) -> Error:
-        return Error(Kind.INTERNAL, why, self._attempts, self._unknown)
+    def watch_row(self) -> None:
+        assert self.job.row is not None
+        self._wait = self.job.row.watch()
+
+    def take_over(self) -> None:
+        assert self.job.row is not None
+        self.job.row.take_over()
+
+    def mark_row_idle(self) -> None:
+        if self.job.row is not None:
+            self.job.row.mark_idle()
+
+    def save_row(self) -> None:
+        row, still_running = self.job.row, self.state.strays > 0
+        self._saving(None if row is None else row.save(self.outcome, still_running))
+
+    def erase_row(self) -> None:
+        self._saving(None if self.job.row is None else self.job.row.erase())
+
+    def _saving(self, write: asyncio.Future[None] | None) -> None:
+        if write is None:
+            self.feed(Event.SAVED)
+        else:
+            self.job.shared.under_way.add(write)
+            write.add_done_callback(self._saved)
+
+    def _saved(self, write: asyncio.Future[None]) -> None:
+        self.job.shared.under_way.discard(write)
+        self.feed(Event.SAVED)
 
 
 def own_copy(outcome: Envelope) -> Envelope:

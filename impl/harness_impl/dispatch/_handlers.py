@@ -41,8 +41,8 @@ def kind_of(error: BaseException) -> Kind:
 
 def describe(error: BaseException) -> str:
     try:
-        text = str(error)
-    except Exception:  # a broken __str__ must not cost the caller its envelope
+        text = str.__str__(str(error))  # a subclass of str could still raise when it is formatted
+    except BaseException:  # even a __str__ that exits must not cost the caller its envelope
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
@@ -88,5 +88,5 @@ def copy_result(result: object) -> object:
         return result.copy()
     try:
         return copy.deepcopy(result)
-    except Exception:  # an open file, say: to share it is better than to lose a finished call
+    except BaseException:  # an open file, say: to share it is better than to lose a finished call
         return result

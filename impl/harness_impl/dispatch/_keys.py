@@ -4,6 +4,7 @@ from asyncio import Future
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from harness_impl.dispatch._decisions import next_key_state
 from harness_impl.dispatch._values import Envelope
@@ -11,15 +12,17 @@ from harness_spec import Json
 from harness_spec._json import canonical
 from harness_spec.dispatch._keys import KeyEvent, KeyState
 
+Join: TypeAlias = Callable[[float | None], Future[Envelope]]
+
 
 @dataclass(slots=True)
 class Entry:
     key: str
     tool: str
     arguments: Json
-    state: KeyState = KeyState.FREE
-    join: Callable[[float | None], Future[Envelope]] | None = None  # while it is executing
+    join: Join | None  # while it is executing
     outcome: Envelope | None = None  # afterwards
+    state: KeyState = KeyState.FREE
     expires: float = 0.0
 
     def is_for(self, tool: str, arguments: Json) -> bool:
@@ -32,14 +35,14 @@ class Keys:
         self.entries: dict[str, Entry] = {}
         self._ageing: deque[Entry] = deque()  # all live equally long, so the oldest is first
 
-    def reserve(self, key: str, tool: str, arguments: Json) -> Entry:
-        entry = self.entries[key] = Entry(key, tool, arguments)
+    def reserve(self, key: str, tool: str, arguments: Json, join: Join) -> Entry:
+        entry = self.entries[key] = Entry(key, tool, arguments, join)
         self._apply(entry, KeyEvent.RESERVED)
         return entry
 
-    def finish(self, entry: Entry, kept: Envelope | None) -> None:
+    def finish(self, entry: Entry, how: KeyEvent, kept: Envelope | None) -> None:
         entry.join, entry.outcome = None, kept
-        self._apply(entry, KeyEvent.OUTCOME_DROPPED if kept is None else KeyEvent.OUTCOME_KEPT)
+        self._apply(entry, how)
 
     def handlers_exited(self, entry: Entry, now: float) -> None:
         if self._apply(entry, KeyEvent.HANDLERS_EXITED) is KeyState.REMEMBERED:

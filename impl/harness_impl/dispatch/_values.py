@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from inspect import isasyncgenfunction, isgeneratorfunction
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from harness_impl.dispatch._settings import check_count, check_seconds
@@ -11,6 +11,9 @@ from harness_spec.dispatch import CODES, Kind
 
 # The schema, not the type checker, vouches for the arguments: a handler may name any type for them.
 Handler: TypeAlias = Callable[[Any], object]
+KeyOf: TypeAlias = Callable[[Any], str | None]
+
+UNKNOWN = "the outcome is unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,7 @@ class Tool:
     idempotent: bool = False
     timeout: float | None = None  # seconds for each attempt; None takes the dispatcher's
     description: str = ""
+    key: KeyOf | None = None  # from valid arguments to the key that stands in for the call's own
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -38,6 +42,8 @@ class Tool:
             )
         if self.timeout is not None:
             check_seconds(f"the timeout of {self.name!r}", self.timeout)
+        if self.key is not None and (not callable(self.key) or iscoroutinefunction(self.key)):
+            raise TypeError(f"the key of {self.name!r} must be a plain function of its arguments")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +89,18 @@ class Error:
 
 
 Envelope: TypeAlias = Ok | Error
+
+
+class Failure(NamedTuple):
+    """Why something failed. With the call's count of attempts and its doubt, it makes an Error."""
+
+    kind: Kind
+    message: str
+    name: str = ""  # what a session calls it, if not by its kind
+
+
+Cause: TypeAlias = Ok | Failure
+KEY_CONFLICT = Failure(Kind.SCHEMA, "the key is in use for another tool or other arguments")
 
 
 class Attempt(NamedTuple):

@@ -16,4 +16,17 @@ from harness_spec.dispatch._keys import (
 )
 from harness_spec.dispatch._retry import is_retryable
 from harness_spec.dispatch._slots import busy_after_release, busy_after_request, slots_are_sound
+from harness_spec.dispatch._step import (
+    CallState,
+    Effect,
+    Effects,
+    Event,
+    Line,
+    Phase,
+    Stored,
+    found,
+    is_sound,
+    replay,
+    step,
+)
 from harness_spec.dispatch._trace import *

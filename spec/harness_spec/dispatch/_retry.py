@@ -7,15 +7,17 @@ FIRST_BACKOFF_MS = 100
 MAX_BACKOFF_MS = 30_000
 
 
+# `==` and not `is`: a caller may well give a kind as its text. Other text is an error.
+@require(lambda kind: kind in tuple(Kind))
 @ensure(lambda kind, result: implies(result, kind in (Kind.TRANSIENT, Kind.TIMEOUT)))
-@ensure(lambda kind, idempotent, result: implies(kind is Kind.TIMEOUT, result == idempotent))
-@ensure(lambda kind, result: implies(kind is Kind.TRANSIENT, result))
+@ensure(lambda kind, idempotent, result: implies(kind == Kind.TIMEOUT, result == idempotent))
+@ensure(lambda kind, result: implies(kind == Kind.TRANSIENT, result))
 def is_retryable(kind: Kind, idempotent: bool) -> bool:
-    return kind is Kind.TRANSIENT or (kind is Kind.TIMEOUT and idempotent)
+    return kind == Kind.TRANSIENT or (kind == Kind.TIMEOUT and idempotent)
 
 
 @require(lambda attempts, max_attempts: attempts >= 1 and max_attempts >= 1)
-@ensure(lambda kind, idempotent, result: not (result and kind is Kind.TIMEOUT and not idempotent))
+@ensure(lambda kind, idempotent, result: not (result and kind == Kind.TIMEOUT and not idempotent))
 @ensure(lambda attempts, max_attempts, result: implies(result, attempts + 1 <= max_attempts))
 def should_retry(kind: Kind, idempotent: bool, attempts: int, max_attempts: int) -> bool:
     """Whether a call that has made `attempts` attempts, the last ending in `kind`, goes on."""
