@@ -192,7 +192,7 @@ async def async_check(call, ledger):
         (lambda: GateChain(rows=[Row(1, "a", -1)]), "a row's tokens must be 0 or more"),
         (lambda: GateChain(refusals=-1), "the refusal count must be 0 or more"),
         (lambda: Regex(["("]), r"bad pattern '\('.*missing \)"),
-        (lambda: Regex(["(?=a)"]), "the syntax is RE2's"),
+        (lambda: Regex(["(?=a)"]), "a lookahead or lookbehind cannot"),
         (lambda: Regex("rm"), r"such as \['rm'\]"),
         (lambda: Whitelist("read"), r"such as \['read'\]"),
         (lambda: Recency(-1), "the window must be 0 or more"),

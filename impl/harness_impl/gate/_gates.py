@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Protocol
 
-import re2
-
 from harness_impl._hot import hot
 from harness_impl.gate._ledger import Ledger
 from harness_impl.gate._limits import texts, whole
+from harness_impl.gate._patterns import finder as finder
 from harness_spec.gate import BuiltIn, Call, is_spent, is_stale
 from harness_spec.gate._values import strings_in
 
@@ -45,7 +44,7 @@ class Whitelist:
 
 
 class Regex:
-    """Denies a call if an RE2 pattern is found in any of its strings, at any depth."""
+    """Denies a call if a pattern is found in any of its strings, at any depth."""
 
     name = BuiltIn.REGEX.value
 
@@ -108,21 +107,3 @@ class PerToolBudget:
         if share is None or not _is_spent(ledger.tokens_of(call.tool), share):
             return None
         return f"the tool {call.tool!r} has used its share of {share} tokens"
-
-
-def finder(pattern: str) -> Callable[[str], bool]:
-    """A linear-time test for `pattern` anywhere in a text."""
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        compiled = re2.compile(_utf8(pattern), options)
-    except re2.error as error:
-        cause = error.args[0]
-        said = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
-        raise ValueError(f"bad pattern {pattern!r:.100} (the syntax is RE2's): {said}") from None
-    return lambda text: compiled.search(_utf8(text)) is not None
-
-
-def _utf8(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")  # JSON can carry half a surrogate pair
