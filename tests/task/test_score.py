@@ -90,6 +90,92 @@ def test_code_that_does_not_reach_the_end_of_its_check_has_not_passed(answer, wh
     assert why in result.failures[0]
 
 
+RIGHT, WRONG = (
+    f'''def double(n):
+    """
+    >>> double(3)
+    6
+    """
+    return {body}
+'''
+    for body in ("n + n", "n * n")
+)
+UNITTEST = """import sys, unittest
+class Test(unittest.TestCase):
+    def test(self): self.assertEqual(double(3), 6)
+"""
+
+
+@posix
+@pytest.mark.parametrize(
+    "check",
+    [
+        UNITTEST + "unittest.main()",
+        UNITTEST + "if __name__ == '__main__': unittest.main(verbosity=2)",
+        UNITTEST + "unittest.main(exit=False)",
+        UNITTEST + "assert unittest.main(exit=False).result.wasSuccessful()",
+        UNITTEST + "unittest.TextTestRunner().run(Test('test'))",
+        "import doctest; doctest.testmod()",
+        "import doctest; assert doctest.testmod().failed == 0",
+        "__import__('doctest').testmod()",
+        "import sys; sys.exit(double(3) != 6)",
+        "from __main__ import double as twice; assert twice(3) == 6",
+        "import inspect; assert 'n + n' in inspect.getsource(double)",
+        "import multiprocessing as m; assert m.get_context('spawn').Pool(1).apply(double,[3]) == 6",
+        pytest.param(
+            "def test(): assert double(3) == 6\nif __name__ == '__main__':\n"
+            "    import os, pytest; os.environ['PYTEST_DISABLE_PLUGIN_AUTOLOAD'] = '1'\n"
+            "    pytest.main([__file__])",
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=lambda check: check[-45:],
+)
+def test_code_runs_as_a_real_main_module_where_test_runners_find_it(check):
+    assert run(RIGHT, check).failures == ()
+    assert run(WRONG, check).value == 0
+
+
+@posix
+@pytest.mark.parametrize(
+    "check", ["import unittest; unittest.main()", "import doctest; doctest.testmod()"]
+)
+def test_a_test_runner_that_finds_no_test_has_not_passed(check):
+    assert run("x = 1", check).failures == ("targets[0]: no test was run",)
+
+
+@posix
+@pytest.mark.parametrize("answer", ["def double(n): exit(0)", "import sys; double = sys.exit"])
+def test_an_exit_that_is_the_answers_does_not_pass_for_the_checks(answer):
+    assert run(answer, "assert double(0) == 0", UNITTEST + "unittest.main()").value == 0
+
+
+@posix
+def test_an_answers_classes_belong_to_main_and_its_demo_does_not_run():
+    answer = "class Box: pass\nif '__main__' == __name__: input()"
+    assert run(answer, "Box.__module__ == '__main__'").value == 1
+
+
+@posix
+@pytest.mark.parametrize("count", [16, 300])
+def test_threads_do_not_use_up_the_memory_limit(count):
+    answer = f"""import threading
+together = threading.Barrier({count} + 1)
+for _ in range({count}): threading.Thread(target=lambda: ([0] * 999, together.wait())).start()
+together.wait()"""
+    assert run(answer, "True").failures == ()
+
+
+@posix
+def test_deeply_nested_folders_are_removed_and_cost_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    answer = (
+        "import os\nfor _ in range(1500): os.mkdir('folder'); os.chdir('folder')\nos.chmod('.', 0)"
+    )
+    assert run(answer, "True").value == 1
+    assert list(tmp_path.iterdir()) == []
+
+
 @posix
 def test_code_that_never_ends_times_out():
     result = run("import time; time.sleep(60)", "True", seconds=0.3)

@@ -3,12 +3,13 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -36,14 +37,16 @@ def run_checks(answer: str, checks: Sequence[str], seconds: float) -> list[str |
 def _run_check(answer: str, check: str, seconds: float) -> tuple[list[str], str | None]:
     secret = secrets.token_hex(16)
     with (
-        tempfile.TemporaryDirectory(prefix="task-", ignore_cleanup_errors=True) as scratch,
+        _scratch_folder() as folder,
         tempfile.TemporaryFile() as job,
         tempfile.TemporaryFile() as output,
         tempfile.TemporaryFile() as channel,
     ):
+        scratch = os.path.join(folder, "work")
+        os.mkdir(scratch)
         limits = {"seconds": seconds, "memory": MEMORY_BYTES, "output": OUTPUT_BYTES}
         work = {"answer": answer, "check": check, "secret": secret, "channel": channel.fileno()}
-        job.write(json.dumps(work | limits).encode())
+        job.write(json.dumps(work | limits | {"file": os.path.join(folder, "answer.py")}).encode())
         job.seek(0)
         in_time = _run_child(scratch, job, output, channel, seconds)
         report = _start_of(channel).splitlines()
@@ -55,6 +58,20 @@ def _run_check(answer: str, check: str, seconds: float) -> tuple[list[str], str 
         return report, f"timed out after {seconds:g} s"
     reasons = (line.removeprefix("failed ") for line in report if line.startswith("failed "))
     return report, next(reasons, "exited before the check had finished")
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    folder = tempfile.mkdtemp(prefix="task-")
+    try:
+        yield folder
+    finally:
+        try:
+            shutil.rmtree(folder)
+        except (OSError, RecursionError):  # the code has locked folders, or nested them deeply
+            for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+                with suppress(OSError):
+                    subprocess.run([*command, folder], capture_output=True)
 
 
 def _run_child(
