@@ -1,7 +1,11 @@
 """The forms in which a secret reaches a line of the log."""
 
+import base64
+import html
+import itertools
 import json
 import re
+import textwrap
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -62,3 +66,87 @@ def test_a_secret_read_from_a_file_is_found_without_its_line_end():
 @pytest.mark.parametrize("secret", ["act", re.compile(r"\w+")])
 def test_a_text_that_is_logged_again_after_a_restore_comes_out_the_same(secret):
     assert logged(logged("act", secret), secret) == "[redacted]"
+
+
+def lower_case_url(text):
+    return re.sub("%..", lambda escape: escape[0].lower(), quote(text, safe=""))
+
+
+ENCODINGS = {
+    "url": lambda text: quote(text, safe="!'"),
+    "lower-case url": lower_case_url,
+    "form": quote_plus,
+    "json": lambda text: json.dumps(text)[1:-1],
+    "html": html.escape,
+    "numeric entities": lambda text: re.sub(r"\W", lambda char: f"&#{ord(char[0])};", text),
+}
+
+
+@pytest.mark.parametrize("secret", [SECRET, "Tr0ub@dor!Horse9", "a/b%41&lt;c+d"])
+def test_a_secret_goes_under_any_three_encodings_one_over_another(secret):
+    for names in itertools.product(ENCODINGS, repeat=3):
+        text = secret
+        for name in names:
+            text = ENCODINGS[name](text)
+        assert logged(f"a=1&b={text}&c=%20", secret) == "a=1&b=[redacted]&c=%20", names
+
+
+@pytest.mark.parametrize("encode", ENCODINGS.values(), ids=list(ENCODINGS))
+def test_a_pattern_is_tried_on_the_decoded_text_too(encode):
+    assert logged(encode("Bearer ab/é"), re.compile(r"Bearer \w+/é")) == "[redacted]"
+
+
+@pytest.mark.parametrize("user", ["a", "an", "ann"])
+def test_a_secret_goes_from_base64(user):
+    header = base64.b64encode(f"{user}:{SECRET}".encode()).decode()
+    assert logged(f"Basic {header} was sent") == "Basic [redacted] was sent"
+
+
+BODY = base64.b64encode(bytes(range(128, 248))).decode()
+
+
+def pem(width=64):
+    return "\n".join(["-----BEGIN KEY-----", *textwrap.wrap(BODY, width), "-----END KEY-----"])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pem().replace("\n", "\r\n"),
+        pem().replace("\n", "\n    "),
+        pem().replace("\n", " "),
+        pem().replace("\n", ""),
+        pem(width=76),
+    ],
+    ids=["crlf", "indented", "on one line", "joined", "wrapped anew"],
+)
+@pytest.mark.parametrize("encode", [str, *ENCODINGS.values()])
+def test_a_key_goes_however_its_lines_are_laid_out(key, encode):
+    assert logged(f"key: {encode(key)}.", pem()) == "key: [redacted]."
+
+
+def test_a_keys_lines_go_when_each_has_a_prefix():
+    text = logged(textwrap.indent(pem(), "> "), pem())
+    assert text.splitlines()[1:-1] == ["> [redacted]"] * 3
+
+
+def test_a_short_secret_is_not_found_across_words():
+    assert logged("an nth time", "ann") == "an nth time"
+
+
+@pytest.mark.parametrize("mark", [MARK, ""])
+@pytest.mark.parametrize("length", range(1, 17))
+def test_what_a_cut_leaves_of_a_patterns_match_goes(length, mark):
+    redactor, whole = Redactor([re.compile(r"\d{16}(?=\n)")]), "card 4111111111111111\nthanks"
+    shown = whole[: 5 + length] + mark
+    redactor.note_cut(whole, shown)
+    assert redactor.line({"value": shown}) == {"value": f"card [redacted]{mark}"}
+    assert redactor.line({"value": "4111 of 4"}) == {"value": "4111 of 4"}
+    if mark:
+        assert redactor.line({"answer": f"<{shown}>"}) == {"answer": f"<card [redacted]{mark}>"}
+
+
+def test_pieces_of_an_earlier_match_go_from_an_error_that_quotes_it_in_part():
+    redactor = Redactor([re.compile(r"\d{16}")])
+    redactor.line({"arguments": {"note": "4111222233334444"}})
+    assert redactor.line({"message": "411122223333 ..."}) == {"message": "[redacted] ..."}
