@@ -1,6 +1,7 @@
 """A tool as the dispatcher holds it: its schema compiled, its handler ready to await."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +16,14 @@ from harness_spec._json import copy_json
 _MAX_COMPLAINT = 300  # a complaint quotes the value, which may be huge
 
 
+class CheckingHandler(ABC):
+    """A handler that cannot take all that its schema allows."""
+
+    @abstractmethod
+    def check(self, arguments: Json) -> None:
+        """Raise ValueError to refuse these arguments as a `schema` error, with no attempt."""
+
+
 @dataclass(frozen=True, slots=True)
 class Registered:
     tool: Tool
@@ -26,6 +35,8 @@ class Registered:
         try:
             copied = copy_json(arguments)
             self.validator.validate(copied)
+            if isinstance(self.tool.handler, CheckingHandler):
+                self.tool.handler.check(copied)
         except ValueError as error:
             return None, _complaint(error)
         return copied, None
