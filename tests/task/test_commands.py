@@ -128,3 +128,35 @@ def test_json_on_standard_output_is_ascii_whatever_the_answers_hold(capsys):
     assert main(["tasks", "score", tasks, generations, "--json", "-"]) == 0
     output = capsys.readouterr().out
     assert (output.isascii(), json.loads(output)["tasks"][0]["answer"]) == (True, text)
+
+
+@pytest.mark.parametrize("again", ["What is 2+2?", " what is  2 + 2?", "What is ２+２?"])
+def test_a_task_among_its_own_examples_is_valid_with_a_warning(capsys, again):
+    shots = [{"prompt": prompt, "completion": "4"} for prompt in ("What is 1+3?", again)]
+    given = record("given", prompt="What is 2+2?", few_shot_examples=shots)
+    tasks = save("t", given, record("fair", prompt="What is 2+3?", few_shot_examples=shots))
+    message = "few_shot_examples[1] is the task's own prompt, with an answer"
+    for words in (["render"], ["validate", "--json=out.json"], ["score", save("g")]):
+        assert main(["tasks", words[0], tasks, *words[1:]]) == 0
+        assert f"warning: given: {message}\n" in (told := capsys.readouterr().err)
+        assert "fair" not in told
+    assert written()["warnings"] == [{"task_id": "given", "message": message}]
+
+
+def test_score_warns_of_a_check_that_passes_on_empty_code(capsys):
+    checks = ["f() == 1", "def test():\n    assert f() == 1"]
+    task = record("code", category="code_exec", metric_name="code_exec", targets=checks)
+    answers = save("g", {"task_id": "code", "generation": "def f(): return 2"})
+    assert (
+        main(["tasks", "score", save("t", task), answers, "--allow-code-exec", "--json=out.json"])
+        == 0
+    )
+    assert "warning: code: targets[1] passes on empty code" in capsys.readouterr().err
+    assert [warning["message"][:10] for warning in written()["warnings"]] == ["targets[1]"]
+
+
+def test_many_warnings_are_cut_short_on_the_terminal_and_whole_in_the_json(capsys):
+    shots = [{"prompt": "x", "completion": "y"}]
+    tasks = save("t", *(record(f"t{n}", prompt="x", few_shot_examples=shots) for n in range(50)))
+    assert main(["tasks", "validate", tasks, "--json=out.json"]) == 0
+    assert (len(capsys.readouterr().err.splitlines()), len(written()["warnings"])) == (11, 50)

@@ -10,6 +10,7 @@ from harness_impl.task._score import require_means
 from harness_spec.task import Metric
 from harnesscheck._cli.tasks._input import TaskFile, keep_inputs_safe
 from harnesscheck._cli.tasks._sheet import Sheet
+from harnesscheck._cli.tasks._warnings import Warnings, answers_given_away, checks_that_cannot_fail
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import write_json
 from harnesscheck._core.text import plural
@@ -74,8 +75,11 @@ def _score_all(
     args: Namespace,
     progress: ProgressLine,
 ) -> None:
+    warnings = Warnings(progress, bool(args.json))
+    sheet.warnings = warnings.kept
     for done, (task_id, task) in enumerate(tasks.items()):
         progress.show(f"{done:,} of {len(tasks):,} tasks scored")
+        warnings.add(task, answers_given_away(task))
         text = texts.get(task_id)
         if text is None:
             sheet.add_missing(task)
@@ -84,3 +88,4 @@ def _score_all(
                 task, text, allow_code_exec=args.allow_code_exec, code_timeout=args.code_timeout
             )
             sheet.add(task, text, result)
+            warnings.add(task, checks_that_cannot_fail(task, args.code_timeout))

@@ -20,6 +20,7 @@ _IDS_SHOWN = 5
 class Sheet:
     task_faults: int
     errors: list[Problem] = field(default_factory=list)  # of the generations file
+    warnings: list[JsonObject] = field(default_factory=list)
     # Ids in the order met. A dict serves as an ordered set.
     unknown: dict[str, None] = field(default_factory=dict)
     repeated: dict[str, None] = field(default_factory=dict)
@@ -54,6 +55,7 @@ class Sheet:
             "several_letters": self._several_letters,
             "task_faults": self.task_faults,
             "errors": [as_json(problem) for problem in self.errors],
+            **({"warnings": self.warnings} if self.warnings else {}),
             "tasks": self._rows,
         }
 
