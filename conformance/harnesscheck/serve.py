@@ -46,3 +46,6 @@ if __name__ == "__main__":
         sys.exit(130)
     except BrokenPipeError:
         os._exit(141)  # without trying to flush again
+    except OSError as error:
+        print(f"harnesscheck.serve: {error.strerror}", file=sys.stderr, flush=True)
+        os._exit(2)

@@ -85,3 +85,47 @@ def test_a_command_that_cannot_start_says_why(adapter, cause, tmp_path):
 def test_flags_that_make_no_sense_are_refused(words, cause, capsys):
     assert main(["verify", *words]) == 2
     assert cause in capsys.readouterr().err
+
+
+def outline(response):
+    """Each response as its id, and its error's code if it has one."""
+    if isinstance(response, list):
+        return [outline(one) for one in response]
+    return response["id"], response.get("error", {}).get("code")
+
+
+def rpc(method, **members):
+    return {"jsonrpc": "2.0", "method": method, **members}
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (rpc("close", id=7), (7, None)),
+        (rpc("hello", id="a", params=[]), ("a", None)),
+        (rpc("close", id=None), (None, None)),
+        (rpc("open", id=7), (7, -32602)),
+        (rpc("open", id=7, params=["task"]), (7, -32602)),
+        (rpc("dance", id=0), (0, -32601)),
+        (rpc("close", id=7, params="all"), (7, -32600)),
+        (rpc("close", id=7, jsonrpc="1.0"), (7, -32600)),
+        (rpc("close", id=[7]), (None, -32600)),
+        (rpc(1), (None, -32600)),
+        (rpc("close"), None),
+        (rpc("dance", params={}), None),
+        (rpc("step", params={}), None),
+        ([rpc("close"), rpc("close")], None),
+        ([rpc("close", id=1), rpc("close"), 5], [(1, None), (None, -32600)]),
+    ],
+)
+def test_a_message_is_answered_as_json_rpc_says(message, expected):
+    line = Client(reference).server.answer(json.dumps(message).encode())
+    assert (outline(json.loads(line)) if line else None) == expected
+
+
+def test_a_notification_is_carried_out():
+    client = Client(reference)
+    opening = rpc("open", params={"part": "task", "setup": {}, "seed": 0})
+    assert client.server.answer(json.dumps(opening).encode()) == b""
+    step = {"type": "process", "rule": "lower", "generation": "A"}
+    assert client.call("step", step=step)["result"]["facts"][0]["answer"] == "a"

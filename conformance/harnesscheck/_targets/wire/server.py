@@ -23,20 +23,15 @@ class Server:
         }
 
     def answer(self, line: bytes) -> bytes:
+        """The line to write back. It is empty for a notification, or a batch of them."""
         try:
             message = messages.from_line(line)
         except ValueError as error:
-            return messages.to_line(
-                messages.failure(None, messages.Code.NOT_JSON, f"not JSON: {error}")
-            )
-        match message:
-            case {"jsonrpc": "2.0", "id": number, "method": str(method), "params": dict(params)}:
-                return self._call(number, method, params)
-        return messages.to_line(
-            messages.failure(
-                None, messages.Code.NO_REQUEST, "a request has jsonrpc, id, method, params"
-            )
-        )
+            return _error(None, messages.Code.NOT_JSON, f"not JSON: {error}")
+        if not isinstance(message, list) or not message:
+            return self._answer_one(message)
+        answers = [answer.rstrip() for answer in map(self._answer_one, message) if answer]
+        return b"[" + b",".join(answers) + b"]\n" if answers else b""
 
     def close(self) -> JsonObject:
         current, self._current = self._current, None
@@ -44,17 +39,27 @@ class Server:
             current[1].close()
         return {}
 
-    def _call(self, number: Json, method: str, params: JsonObject) -> bytes:
+    def _answer_one(self, message: Json) -> bytes:
+        request = message if isinstance(message, dict) else {}
+        number, method, params = request.get("id"), request.get("method"), request.get("params", {})
+        if isinstance(number, bool | list | dict):
+            return _error(None, messages.Code.NO_REQUEST, "an id is a string, a number or null")
+        structured = isinstance(params, dict | list)
+        if not (request.get("jsonrpc") == "2.0" and isinstance(method, str) and structured):
+            shape = 'a request has "jsonrpc": "2.0", a method, and an object as params if any'
+            return _error(number, messages.Code.NO_REQUEST, shape)
+        answer = self._call(number, method, params or {})
+        return answer if "id" in request else b""
+
+    def _call(self, number: Json, method: str, params: Json) -> bytes:
         if method not in self._methods:
-            return messages.to_line(
-                messages.failure(
-                    number, messages.Code.NO_METHOD, f"there is no method {method!r:.60}"
-                )
-            )
+            return _error(number, messages.Code.NO_METHOD, f"there is no method {method!r:.60}")
+        if not isinstance(params, dict):
+            return _error(number, messages.Code.BAD_PARAMS, "give the params by name")
         try:
             return messages.to_line(messages.success(number, self._methods[method](params)))
         except Exception as error:
-            return messages.to_line(messages.failure(number, *_blame(error)))
+            return _error(number, *_blame(error))
 
     def _hello(self, params: JsonObject) -> JsonObject:
         offers = self._subject.offers
@@ -88,6 +93,10 @@ class Server:
         part, world = self._current
         step = decode(part.step_shape, params.get("step"), "step")
         return {"facts": encode(list(world.step(step)))}
+
+
+def _error(number: Json, code: messages.Code, message: str) -> bytes:
+    return messages.to_line(messages.failure(number, code, message))
 
 
 def _blame(error: Exception) -> tuple[messages.Code, str]:
