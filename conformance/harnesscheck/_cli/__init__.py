@@ -5,7 +5,10 @@ import importlib
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
 
 from harnesscheck._core.errors import AdapterError, UsageError, explain
 
@@ -21,22 +24,54 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Status 1 accuses the target, so no fault of ours or of the machine's may end in it."""
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = build_parser(words[:1]).parse_args(words)
     try:
-        status: int = args.run_command(args)
-        sys.stdout.flush()
+        return _run(words)
     except (UsageError, AdapterError) as error:
-        print(f"harnesscheck: {explain(error)}", file=sys.stderr)
-        return 2
+        return _fail(explain(error))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _flush(sys.stdout)
         return 141
+    except OSError as error:  # a full disk, above all
+        place = f"cannot use {error.filename}" if error.filename else "cannot write the output"
+        return _fail(f"{place}: {error.strerror or error}")
+    except Exception:
+        return _fail(f"this is a fault in harnesscheck itself\n{traceback.format_exc()}")
+
+
+def _run(words: Sequence[str]) -> int:
+    if sys.stdout is None:
+        raise UsageError("there is no standard output; to discard it, send it to the null device")
+    try:
+        args = build_parser(words[:1]).parse_args(words)
+    except SystemExit:  # after --help, say
+        sys.stdout.flush()
+        raise
+    status: int = args.run_command(args)
+    sys.stdout.flush()
     return status
+
+
+def _fail(message: str) -> int:
+    _flush(sys.stdout)
+    with suppress(OSError):
+        print(f"harnesscheck: {message}", file=sys.stderr)
+    _flush(sys.stderr)
+    return 2
+
+
+def _flush(stream: TextIO | None) -> None:
+    """Drops what cannot be written. Python would try again as it exits, and change the status."""
+    if stream is not None:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:

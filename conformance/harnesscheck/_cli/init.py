@@ -45,12 +45,16 @@ def _adapter(part: str, command: str) -> str:
 
 
 def _create(path: Path, text: str) -> None:
+    created = False
     try:
         if not path.parent.exists():
             path.parent.mkdir(parents=True)
         with path.open("x", encoding="utf-8") as file:
+            created = True
             file.write(text)
     except FileExistsError:
         raise UsageError(f"{path} exists, and init never overwrites; choose another name") from None
     except OSError as error:
+        if created:  # half a file would stand in the way of the next try
+            path.unlink(missing_ok=True)
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -111,7 +111,7 @@ def _publish(report: Report, config: Config, target_words: Sequence[str]) -> Non
 def _noting(errors: list[Exception]) -> Iterator[None]:
     try:
         yield
-    except (UsageError, BrokenPipeError) as error:
+    except (UsageError, OSError) as error:
         errors.append(error)
 
 

@@ -32,9 +32,12 @@ def write_pieces(path: str | Path, pieces: Iterable[str]) -> None:
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.{os.getpid()}")
-        with draft.open("wb") as file:
-            file.writelines(data)
-        draft.replace(target)
+        try:
+            with draft.open("wb") as file:
+                file.writelines(data)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 

@@ -48,6 +48,8 @@ class Worker:
         journal = os.path.join(self._folder, "journal")
         with open(journal, "wb") as file:
             file.truncate(SIZE)
+            if sys.platform == "linux":  # or a full disk would kill the worker, as if by the target
+                os.posix_fallocate(file.fileno(), 0, SIZE)
         self._journal = Journal(journal)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", _START],
