@@ -33,13 +33,18 @@ def test_the_manuals_samples_run_and_its_adapter_holds_every_rule(monkeypatch):
     assert not_holding(check(names["target"], "task")) == {}
 
 
-def test_the_manuals_rules_for_a_lone_validator_are_all_that_it_can_hold():
-    page = "docs/adapters/task.md"
-    (table,) = re.findall(r"```toml\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    read = samples_in(page)["read"]
-    report = check(Target(task=lambda: Toolkit(read=read)), "task")
-    holding = {result.rule.id for result in report.rules} - set(not_holding(report))
-    assert holding == set(re.findall(r'"(task\..*?)"', table))
+RENDERING = {"few-shot-from-record", "render-layout"}
+PROCESSING = {"extract-letter", "post-process", "no-invented-letter"}
+
+
+@pytest.mark.parametrize("function", ["read", "render", "post_process"])
+def test_the_rules_of_a_function_that_is_left_out_are_unsupported(function):
+    alone = Toolkit(**{function: getattr(adapter(), function)})
+    report = check(Target(task=lambda: alone), "task")
+    verdicts = {result.rule.id.removeprefix("task."): result.verdict for result in report.rules}
+    reading = set(verdicts) - RENDERING - PROCESSING
+    own = {"read": reading, "render": RENDERING, "post_process": PROCESSING}[function]
+    assert verdicts == {name: "holds" if name in own else "unsupported" for name in verdicts}
 
 
 def test_a_plain_implementation_on_the_published_schema_breaks_only_shoulds():

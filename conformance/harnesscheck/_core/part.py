@@ -77,6 +77,9 @@ class Scenario(Generic[Setup, Step]):
     steps: tuple[Step, ...]
 
 
+Play: TypeAlias = Callable[[Scenario[Setup, Step]], Sequence[Fact]]
+
+
 class World(Protocol[_Step_contra, _Fact_co]):
     """A fresh target among the suite's handlers and clock. It acts and records; it never judges.
 
@@ -198,10 +201,9 @@ class Part(Generic[Setup, Step, Fact]):
     ) = None
     # The MUST that cannot be said to hold once a scenario has hung or crashed.
     liveness: Rule
-    # Positive controls, given a way to run a scenario. Raises AdapterError.
-    control: Callable[[Offer, Callable[[Scenario[Setup, Step]], Sequence[Fact]]], None] | None = (
-        None
-    )
+    # Positive controls, given a way to run a scenario. Raises AdapterError. It may give the ids of
+    # the rules that the target turns out to have no means for, each with the reason.
+    control: Callable[[Offer, Play[Setup, Step, Fact]], Mapping[str, str] | None] | None = None
 
     # The features without which a scenario would be unfair to a target.
     needs: Callable[[Scenario[Setup, Step]], frozenset[str]]

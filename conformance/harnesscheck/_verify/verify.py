@@ -1,6 +1,6 @@
 """One run of the suite: search each part wave by wave, shrink what turns up, and give verdicts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import cycle
@@ -106,12 +106,14 @@ class PartSearch:
         self.depth = 0
         self.finished = False
         self._runner = runner
+        self._unsupported: Mapping[str, str] = {}
         self._tried: list[Shrink] = []
         self._found: list[tuple[Charge, Counterexample]] = []
 
     def run(self, progress: Callable[[str], object]) -> None:
         if any(rule.applies_to(self.offer.features) for rule in self.rules):
-            list(self._runner.run([_Control(self.part.name)]))
+            (found,) = self._runner.run([_Control(self.part.name)])
+            self._unsupported = {} if isinstance(found, Lost) else found
             for wave in self.waves:
                 self.search(wave, progress)
                 self.shrink()
@@ -187,6 +189,8 @@ class PartSearch:
         if not rule.applies_to(self.offer.features):
             needs = " or ".join(map(repr, rule.needs))
             return RuleReport(rule, Verdict.UNSUPPORTED, reason=f"needs the feature {needs}")
+        if reason := self._unsupported.get(rule.id):
+            return RuleReport(rule, Verdict.UNSUPPORTED, reason=reason)
         exercised = self.tally.exercised[rule.id]
         if (found := self.counterexample(rule.id)) is not None:
             return RuleReport(rule, Verdict.VIOLATED, exercised or 1, found.finding.message, found)
@@ -222,10 +226,11 @@ class PartSearch:
 class _Control:
     part: str
 
-    def __call__(self, sut: SystemUnderTest) -> None:
+    def __call__(self, sut: SystemUnderTest) -> Mapping[str, str]:
         if sut.part.control is not None:
             with suppress(AbortedRun):  # the search will meet it too, and report it
-                sut.part.control(sut.offer, lambda scenario: play(sut, scenario).facts)
+                return sut.part.control(sut.offer, lambda one: play(sut, one).facts) or {}
+        return {}
 
 
 def _share(whole: Sequence[Sequence[Unit]], shard: int, shards: int) -> list[list[Unit]]:

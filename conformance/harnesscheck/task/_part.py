@@ -28,21 +28,36 @@ _PLANS: Mapping[Effort, Plan] = {
 _REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=0, moves=8)
 
 
-def _control(offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]) -> None:
-    """A function that raises on the plainest input is miswired, and would seem to reject all."""
-    steps = (
-        trace.Read((line(record()),)),
-        trace.Render(record()),
-        trace.Process(PostProcess.NONE, "x"),
-    )
-    facts = play(Scenario(Setup(), steps))
-    if not facts:
+_NEEDING = {
+    "render": (rules.FEW_SHOT_FROM_RECORD, rules.RENDER_LAYOUT),
+    "post_process": (rules.EXTRACT_LETTER, rules.POST_PROCESS, rules.NO_INVENTED_LETTER),
+}
+
+
+def _control(
+    offer: Offer, play: Callable[[Scenario[Setup, Step]], Sequence[Fact]]
+) -> Mapping[str, str]:
+    """Finds which functions the target lacks: a step for one of those gives no fact."""
+    steps: Mapping[str, Step] = {
+        "read": trace.Read((line(record()),)),
+        "render": trace.Render(record()),
+        "post_process": trace.Process(PostProcess.NONE, "x"),
+    }
+    lacking = []
+    for function, step in steps.items():
+        match play(Scenario(Setup(), (step,))):
+            case []:
+                lacking.append(function)
+            case [trace.Raised(error=error)]:  # it is miswired, and would seem to reject everything
+                raise AdapterError(f"{function} raised on the plainest valid input: {error}")
+    if len(lacking) == len(steps):
         raise AdapterError("the Toolkit has none of read, render and post_process")
-    names = {trace.Read: "read", trace.Render: "render", trace.Process: "post_process"}
-    for fact in facts:
-        if isinstance(fact, trace.Raised):
-            function = names[type(fact.step)]
-            raise AdapterError(f"{function} raised on the plainest valid input: {fact.error}")
+    needs = {rule.id: function for function, its in _NEEDING.items() for rule in its}
+    return {
+        rule.id: f"the target has no `{function}`"
+        for rule in rules.RULES
+        if (function := needs.get(rule.id, "read")) in lacking
+    }
 
 
 @cache

@@ -19,7 +19,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Toolkit:
-    """Your three functions, sync or async. The rules of one that you leave out are not judged.
+    """Your three functions, sync or async. The rules of one that you leave out are unsupported.
 
     `read` gets the bytes of a whole file, so that your code does the splitting and decoding.
     `render` gets a valid record. `post_process` gets a rule's name, then a generation.
