@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
+from weakref import WeakSet
 
 from harness_impl._log._format import LogError
 from harness_impl._log._redaction import Redactor
@@ -132,7 +133,19 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    _lockable: WeakSet[FileIO] = WeakSet()
+
+    def _let_go_after_fork() -> None:
+        """A child shares the lock, and would hold it on after its parent had been killed."""
+        for file in _lockable:
+            if not file.closed:
+                with open(os.devnull, "rb") as nothing:
+                    os.dup2(nothing.fileno(), file.fileno(), inheritable=False)
+
+    os.register_at_fork(after_in_child=_let_go_after_fork)
+
     def _lock(file: FileIO) -> bool:
+        _lockable.add(file)
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -140,7 +153,7 @@ else:
         return True
 
     def _unlock(file: FileIO) -> None:
-        fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a tool has forked
+        fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a library has forked in C
 
     def _make_private(file: FileIO) -> None:
         os.fchmod(file.fileno(), _OWNER_ONLY)
