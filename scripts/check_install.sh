@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs harnesscheck as its users do, and runs it: from the wheel under each supported Python
-# that is present, and from a git URL. Every install is in a clean environment outside the
-# checkout, with no extras. Both take the last commit, not the working tree.
+# that is present, from a git URL, and with the oldest dependencies that pyproject.toml allows.
+# Every install is in a clean environment outside the checkout, and takes the last commit, not the
+# working tree.
 #
 #   [PYTHON=python3.12] scripts/check_install.sh
 set -eu
@@ -25,13 +26,13 @@ find_python() {
     done
 }
 
-# install NAME PYTHON REQUIREMENT: makes the environment, and enters an empty project beside it.
+# install NAME PYTHON REQUIREMENT [CONSTRAINTS]: makes the environment, and enters an empty project.
 install() {
     echo "== $1, $("$2" --version)"
     "$2" -m venv "$scratch/$1"
     bin="$scratch/$1/bin"
     [ -d "$bin" ] || bin="$scratch/$1/Scripts"
-    "$bin/python" -m pip install --quiet --no-compile "$3"
+    "$bin/python" -m pip install --quiet --no-compile ${4:+--constraint "$4"} "$3"
     mkdir "$scratch/$1-project"
     cd "$scratch/$1-project"
 }
@@ -60,11 +61,12 @@ check_init dispatch
 
 git clone --quiet "$repository" "$scratch/source"
 "$bin/python" -m pip wheel --quiet --no-deps --wheel-dir "$scratch/dist" "$scratch/source"
+"$python" "$scratch/source/scripts/lower_bounds.py" score >"$scratch/oldest.txt"
 rm -rf "$scratch/source"
 wheel=$(ls "$scratch"/dist/harnesscheck-*.whl)
 
 parts="dispatch gate loop task agent"
-for version in 3.11 3.12 3.13; do
+for version in 3.11 3.12 3.13 3.14; do
     found=$(find_python "$version")
     if [ -z "$found" ]; then
         echo "== Python $version is not present: not checked"
@@ -82,3 +84,14 @@ if [ "$parts" != dispatch ]; then
     echo "FAILED  none of the supported Pythons was found, so the wheel was not checked"
     exit 1
 fi
+
+oldest=$(find_python 3.11) # old releases have no wheels for later Pythons
+if [ -z "$oldest" ]; then
+    echo "== Python 3.11 is not present: the lower bounds are not checked"
+    exit
+fi
+install lower-bounds "$oldest" "${wheel}[score]" "$scratch/oldest.txt"
+check verify --effort quick --strict
+check verify --part task # at this effort Hypothesis takes part
+check tasks score "$repository/examples/tasks.jsonl" "$repository/examples/generations.jsonl" \
+    --allow-code-exec
