@@ -292,7 +292,10 @@ def test_an_event_that_the_journal_refuses_has_not_happened():
     [
         (lambda log: log.pop(2), "event 2: its seq is 3"),
         (lambda log: log[0].update(format=2), "event 0: its format is 2"),
-        (lambda log: log[3].update(type="step.end"), "event 3: step.end cannot happen in PLANNING"),
+        (
+            lambda log: log[3].update(type="step.end", then="next"),
+            "3: step.end cannot happen in PLAN",
+        ),
         (lambda log: log[5].pop("call"), "event 5: no such field"),
         (lambda log: log.insert(1, "text"), "event 1: a record must be"),
     ],

@@ -1,279 +1,296 @@
-"""What a session does next. It never waits: it stops whenever it needs the planner or the caller.
+"""Carries out the step's effects, and tells the step what came of each. It decides nothing.
 
-Each tick reads the session, does one thing and logs it, so going on after a pause, a crash or a
-replay takes no code of its own.
+It is written once, as coroutines. They suspend only to await the user's planner or hooks, and only
+while `can_wait` is set, so the synchronous API runs them to their end without an event loop.
 """
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import cache
+from asyncio import CancelledError
+from collections.abc import Awaitable, Callable, Sequence
+from inspect import isawaitable, iscoroutine
 from typing import TypeAlias
 
-from harness_impl._hot import hot
-from harness_impl.loop._copies import copy_call, copy_outcome, copy_plan, expect, plan_json
-from harness_impl.loop._hooks import HookAbort, HookReview, Hooks, Occasion, call_hook, describe
+from harness_impl.loop._copies import copy_call, copy_outcome, copy_plan, dump, expect, plan_json
+from harness_impl.loop._hooks import HookAbort, HookReview, Hooks, Occasion, describe
 from harness_impl.loop._log import Log
-from harness_impl.loop._session import History
-from harness_impl.loop._values import Call, FinalResult, Outcome, Plan, PlanRequest, PullRequest
-from harness_spec import Json
+from harness_impl.loop._store import STOPS, History, Slot
+from harness_impl.loop._values import (
+    Call,
+    FinalResult,
+    Outcome,
+    Plan,
+    PlanRequest,
+    PullRequest,
+    Step,
+)
+from harness_spec import JsonObject
 from harness_spec._json import canonical, copy_json
-from harness_spec.loop import Choice, Limit, Reason, State, Topic, Trigger, Work, _decisions
-from harness_spec.loop._table import WORKING
-from harness_spec.loop._values import BAD_CALL
+from harness_spec.loop import Choice, Reason, State, Topic
+from harness_spec.loop import _events as on
+from harness_spec.loop._events import Cause, Do, Effects, Guards, Mark, Result
+from harness_spec.loop._step import REQUEST, RETURN, Standing
 
 Reflect: TypeAlias = Callable[[Sequence[Outcome]], Choice | None]
+Planner: TypeAlias = Callable[
+    [PlanRequest], Plan | Sequence[Step] | Awaitable[Plan | Sequence[Step]]
+]
 
-_leave_executing = cache(_decisions.leave_executing)
-_reflect = cache(_decisions.reflect)
-_forbidding = hot(_decisions.forbidding)
+_NOT_AWAITED = "a hook that returns a coroutine must be `async def`, under arun, aresume or aclose"
 _logger = logging.getLogger("harness_impl.loop")
 
 
 class Engine:
-    def __init__(self, log: Log, reflect: Reflect | None, max_refusals: int | None) -> None:
+    """`slot` is the call that an effect concerns, and `body` what the news before it came with."""
+
+    def __init__(
+        self, log: Log, planner: Planner, reflect: Reflect | None, max_refusals: int | None
+    ) -> None:
         self.log = log
         self.hooks = Hooks()
+        self.can_wait = True
+        self.waiting_for: Topic | Do | None = None
+        self.backlog: list[tuple[Effects, Slot]] = []  # hooks that have yet to hear of an outcome
+        self._planner = planner
         self._reflect = reflect
         self._max_refusals = max_refusals
-        self._announced = False  # the before_ hooks of the next plan or step have run
 
-    def advance(self) -> PlanRequest | None:
-        """Go on until the planner is needed, or until the caller has control."""
-        session = self.log.session
-        while (state := session.machine.state) in WORKING:
-            if session.trouble is not None:
-                self.pause(Reason.ERROR, session.trouble)
-            elif session.in_step:
-                self._go_on_with_step(state)
-            elif session.draft is not None:
-                self._commit(session.draft)
-            elif session.choice is Choice.FINISH or (state is State.PLANNING and session.plan):
-                self.complete(closed=False)
-            elif session.refusals and self._too_many_refusals():
-                self.pause(Reason.REFUSALS, f"{session.refusals} calls in a row were refused")
-            elif session.plan is not None and session.choice is Choice.NEXT:
-                self._start_step()
-            elif self._may_start(Work.PLAN, Topic.BEFORE_PLAN):
-                self.log.emit("plan.request", plan=session.plan_number + bool(session.plan))
-                return PlanRequest(copy_json(session.goal), History(session.rounds))
-        return None
+    async def advance(self) -> None:
+        """Go on until the caller has control."""
+        try:
+            await self.catch_up()
+            await self._tick_on()
+        except CancelledError as error:
+            if (effect := self.waiting_for) is not None:
+                await self._raised(effect, error)
+                await self._tick_on()  # pauses, which stops the clock
+            raise
+        finally:
+            self.waiting_for = None
 
-    def _too_many_refusals(self) -> bool:
-        return _decisions.too_many_refusals(self.log.session.refusals, self._max_refusals)
+    async def catch_up(self) -> None:
+        while self.backlog:
+            await self.carry_out(*self.backlog.pop(0))
 
-    def _may_start(self, work: Work, topic: Topic, step: str = "", note: str = "") -> bool:
-        if limit := self._forbidding(work):
-            self._pause_for(limit)
-            return False
-        if self.hooks.on[topic] and not self._announced:
-            self._announced = self._guard(Occasion(topic, step, note=note))
-            return False  # hooks take time, so the next tick looks at the budget again
-        self._announced = False
-        return True
-
-    def _forbidding(self, work: Work, calls_ahead: int = 0) -> Limit | None:
-        return _forbidding(work, self.log.used(calls_ahead), self.log.session.budget)
-
-    def _commit(self, draft: Plan) -> None:
-        edits: dict[str, Json] = {}
-        if self.hooks.on[Topic.AFTER_PLAN]:
-            occasion = Occasion(Topic.AFTER_PLAN, plan=copy_plan(draft))
-            if not self._guard(occasion):
+    async def _tick_on(self) -> None:
+        log, store, hooks = self.log, self.log.store, self.hooks.on
+        while True:
+            at = log.state.scratch.ready
+            slot = store.waiting[at] if at < len(store.waiting) else None
+            tick = on.Tick(log.now_ms(), bool(hooks[Topic.BEFORE_TOOL_CALL]), self._max_refusals)
+            effects = log.feed(tick, slot)
+            if effects is RETURN:
                 return
+            if effects is REQUEST and slot is not None:
+                effects = log.emit(Mark.REQUESTED.value, _request(slot))
+            if effects:
+                await self.carry_out(effects, slot)
+
+    async def carry_out(
+        self, effects: Effects, slot: Slot | None = None, body: JsonObject | None = None
+    ) -> None:
+        body = body or {}
+        for effect in effects:
+            match effect:
+                case Do.CALL_PLANNER:
+                    await self._plan()
+                case Do.REFLECT:
+                    await self._ask_reflect()
+                case Topic.BEFORE_TOOL_CALL if slot is not None:
+                    await self._clear(slot)
+                case Topic.BEFORE_PLAN | Topic.AFTER_PLAN | Topic.BEFORE_STEP:
+                    await self._guard(Topic(effect))
+                case Do.REPORT_CRASH:
+                    await self._notify(
+                        Do.REPORT_CRASH, Occasion(Topic.ON_ERROR, message=str(body["message"]))
+                    )
+                case Topic():
+                    if self.hooks.on[effect]:
+                        await self._notify(effect, self._occasion(effect, slot))
+                case _:
+                    then = self.log.emit(*self._event(effect, slot, body))
+                    await self.carry_out(then, slot, body)
+
+    def _event(
+        self, effect: on.Effect, slot: Slot | None, body: JsonObject
+    ) -> tuple[str, JsonObject]:
+        """The type and the fields of the event that the step has ordered."""
+        store = self.log.store
+        match effect:
+            case Mark.ASKED:
+                return effect.value, {"plan": store.plan_number + bool(store.plan.steps)}
+            case Mark.DRAFTED:
+                return effect.value, {"plan": store.plan_number, **body}
+            case Do.COMMIT:
+                return "plan.commit", {"plan": store.plan_number, **body}
+            case Do.START_STEP:
+                return "step.start", {"step": f"{store.plan_number}.{store.started + 1}"}
+            case Mark.CONTINUED:
+                return effect.value, {"step": store.step_id}
+            case on.StepEnded(then):
+                return "step.end", {"step": store.step_id, "then": then.value}
+            case Result() if slot is not None:
+                why = {"error": STOPS[effect], "message": body.get("message", slot.rejection)}
+                return "tool.error", {"call": slot.call.id, **why, "value": None}
+            case Mark.CRASHED:
+                return effect.value, body
+            case on.Warned(limit):
+                return "budget.warn", {"limit": limit.value}
+            case on.Paused():
+                return "session.pause", self._pause(effect, body)
+            case on.Completed(ending):
+                return "session.complete", {"ending": ending.value}
+        raise AssertionError(f"the shell cannot carry out {effect!r}")
+
+    def _pause(self, pause: on.Paused, body: JsonObject) -> JsonObject:
+        if pause.limit is not None:
+            body = {"message": f"the limit on {pause.limit} is reached", "limit": pause.limit.value}
+        elif pause.cause is Cause.REFUSALS:
+            body = {"message": f"{self.log.state.session.refusals} calls in a row were refused"}
+        elif pause.cause is Cause.ERROR:
+            body = {"message": self.log.store.crash}
+        return {"reason": Reason[pause.cause.name].value, **body}
+
+    async def _result(self, effect: Topic | Do, returned: object) -> object:
+        """What the user's function gave, awaited if need be."""
+        if returned is None or not isawaitable(returned):
+            return returned
+        if not self.can_wait:
+            if not iscoroutine(returned):
+                return returned
+            returned.close()  # a guard that was never awaited has checked nothing
+            if effect is Do.CALL_PLANNER:
+                raise TypeError("an async planner needs arun and aresume")
+            raise TypeError(_NOT_AWAITED)
+        self.waiting_for = effect
+        try:
+            returned = await returned
+        except Exception:
+            self.waiting_for = None
+            raise
+        self.waiting_for = None  # it stays set on a cancel, for `advance`
+        return returned
+
+    async def _raised(self, effect: Topic | Do, error: BaseException) -> None:
+        source, effects = _SOURCES.get(effect, effect), self.log.feed(on.Raised(effect))
+        if Do.LOG_CRASH in effects:
+            _logger.error("a hook for %s raised", source, exc_info=error)
+        else:
+            await self.carry_out(effects, None, {"message": describe(source, error)})
+
+    async def _plan(self) -> None:
+        store, effect = self.log.store, Do.CALL_PLANNER
+        request = PlanRequest(copy_json(store.goal), History(store.rounds))
+        try:
+            plan = plan_json(await self._result(effect, self._planner(request)))
+            dump(plan)  # an integer too long to write is the planner's fault, not the log's
+        except Exception as error:
+            await self._raised(effect, error)
+        else:
+            await self.carry_out(self.log.feed(on.Finished(effect)), None, plan)
+
+    async def _ask_reflect(self) -> None:
+        store, wish = self.log.store, None
+        if self._reflect is not None:
+            calls = store.plan.steps[store.started - 1].calls
             try:
-                edits.update(plan_json(occasion.plan))
-            except (ValueError, TypeError) as error:
-                self.crash(f"after_plan left a bad plan: {error}")
+                said = self._reflect([copy_outcome(store.outcomes[call.id]) for call in calls])
+                wish = None if said is None else Choice(said)
+            except Exception as error:
+                await self._raised(Do.REFLECT, error)
                 return
-        self.log.emit("plan.commit", plan=self.log.session.plan_number, **edits)
+        await self.carry_out(self.log.feed(on.Reflected(wish)))
 
-    def _start_step(self) -> None:
-        session = self.log.session
-        step = f"{session.plan_number}.{session.started + 1}"
-        note = session.committed().steps[session.started].note
-        if self._may_start(Work.STEP, Topic.BEFORE_STEP, step, note):
-            self.log.emit("step.start", step=step)
-
-    def _go_on_with_step(self, state: State) -> None:
-        session = self.log.session
-        if state is State.EXECUTING:
-            self._execute()
-        elif session.deferred:
-            self._pause_for(Limit.TOOL_CALLS)
-        elif session.waiting:
-            self.log.emit("step.continue", step=session.step_id)
-        else:
-            self._end_step()
-
-    def _execute(self) -> None:
-        """Request as many of the step's calls as the budget allows, once all of those are clear."""
-        session = self.log.session
-        ready: list[Call] = []
-        limit = None
-        for call in session.committed().steps[session.started - 1].calls:
-            if call.id not in session.waiting:
-                continue
-            if call.id in session.rejected:
-                self._stop(call, "rejected", session.rejected[call.id])
-            elif limit := self._forbidding(Work.CALL, len(ready)):
-                break
-            elif cleared := session.cleared.get(call.id) or self._clear(session.waiting[call.id]):
-                ready.append(cleared)
-            if session.pause is not None or session.trouble is not None:
+    async def _guard(self, topic: Topic) -> None:
+        """Run hooks that stand before some work. The first to raise holds that work back."""
+        edits: JsonObject = {}
+        if hooks := self.hooks.on[topic]:
+            occasion = self._occasion(topic, None)
+            try:
+                for hook in hooks:
+                    await self._result(topic, hook(occasion))
+                edits = plan_json(occasion.plan) if topic is Topic.AFTER_PLAN else {}
+            except Exception as error:
+                await self._raised(topic, error)
                 return
-        if ready and self.hooks.on[Topic.BEFORE_TOOL_CALL] and self._forbidding(Work.CALL):
-            return  # the deadline passed inside a hook; the next tick pauses
-        trigger = _leave_executing(bool(ready), limit is not None)
-        if trigger is Trigger.REQUEST:
-            for call in ready:
-                self.log.emit("tool.call", call=call.id, tool=call.tool, arguments=call.arguments)
-        elif trigger is Trigger.PAUSE and limit is not None:
-            self._pause_for(limit)
-        else:
-            self._end_step()
+        await self.carry_out(self.log.feed(on.Finished(topic)), None, edits)
 
-    def _clear(self, call: Call) -> Call | None:
-        """The call as `before_tool_call` leaves it; None if it is stopped or up for review."""
-        session, topic = self.log.session, Topic.BEFORE_TOOL_CALL
-        if not self.hooks.on[topic]:
-            return call
-        occasion, review = Occasion(topic, session.step_id, copy_call(call)), None
+    async def _clear(self, slot: Slot) -> None:
+        call, topic = slot.call, Topic.BEFORE_TOOL_CALL
+        occasion, review = Occasion(topic, self.log.store.step_id, copy_call(call)), None
+        body: JsonObject = {}
         try:
             for hook in self.hooks.on[topic]:
                 try:
-                    call_hook(hook, occasion)
+                    await self._result(topic, hook(occasion))
                 except HookReview as asked:  # the other hooks still run: approval skips no guard
                     review = review or str(asked)
             left = expect(Call, occasion.call, "the call")
-            final = Call(
-                expect(str, left.tool, "tool"), copy_json(left.arguments), call.ref, call.id
-            )
+            tool, arguments = expect(str, left.tool, "tool"), copy_json(left.arguments)
         except HookAbort as abort:
-            self._stop(call, "aborted", str(abort))
-            return None
+            guards, body = Guards.ABORTED, {"message": str(abort)}
         except Exception as error:
-            message = describe(topic, error)
-            self._stop(call, "blocked", message, crashed=True)
-            return None
-        if review is not None and not (call.id in session.edited and _same(call, final)):
-            self.pause(
-                Reason.REVIEW, review, call=call.id, tool=final.tool, arguments=final.arguments
-            )
-            return None
-        session.cleared[call.id] = final  # not logged: after a replay the hooks are asked again
-        return final
-
-    def _stop(self, call: Call, error: str, message: str, crashed: bool = False) -> None:
-        self.log.emit("tool.error", call=call.id, error=error, message=message, value=None)
-        if crashed:
-            self.log.emit("session.error", message=message)
-        self._tell_of(call.id, Topic.ON_ERROR)
-
-    def record(self, call_id: str, value: Json, error: str | None, message: str) -> None:
-        if error == Reason.BUDGET_EXCEEDED:
-            self.log.emit("tool.deferred", call=call_id)
-            return
-        if error is None:
-            self.log.emit("tool.result", call=call_id, value=value)
+            guards, body = Guards.RAISED, {"message": describe(topic, error)}
         else:
-            self.log.emit("tool.error", call=call_id, error=error, message=message, value=value)
-        self._tell_of(call_id, Topic.AFTER_TOOL_CALL)
-        if error is not None:
-            self._tell_of(call_id, Topic.ON_ERROR)
+            guards, slot.final = Guards.PASSED, Call(tool, arguments, call.ref, call.id)
+            if review is not None:
+                guards = Guards.REVIEW if _same(call, slot.final) else Guards.REVIEW_OF_CHANGE
+                body = {"message": review, "call": call.id, "tool": tool, "arguments": arguments}
+        await self.carry_out(self.log.feed(guards, slot), slot, body)
 
-    def _tell_of(self, call_id: str, topic: Topic) -> None:
-        if self.hooks.on[topic]:
-            told = copy_outcome(self.log.session.outcomes[call_id])
-            step = self.log.session.step_id
-            self._notify(Occasion(topic, step, told.call, told, message=told.message))
-
-    def _end_step(self) -> None:
-        session, wish = self.log.session, None
-        steps = session.committed().steps
-        outcomes = [session.outcomes[call.id] for call in steps[session.started - 1].calls]
-        if self._reflect is not None:
+    async def _notify(self, effect: Topic | Do, occasion: Occasion) -> None:
+        """Run hooks that hear of what has happened. All of them hear, whichever raises."""
+        errors = []
+        for hook in self.hooks.on[occasion.topic]:
             try:
-                said = self._reflect([copy_outcome(outcome) for outcome in outcomes])
-                wish = None if said is None else Choice(said)
+                await self._result(effect, hook(occasion))
             except Exception as error:
-                self.crash(describe("reflect", error))
-                return
-        bad_call = any(outcome.error in BAD_CALL for outcome in outcomes)
-        choice = _reflect(session.started < len(steps), bad_call, wish)
-        self.log.emit("step.end", step=session.step_id, then=choice.value)
-        if self.hooks.on[Topic.AFTER_STEP]:
-            note = steps[session.started - 1].note
-            self._notify(Occasion(Topic.AFTER_STEP, session.step_id, note=note))
+                errors.append(error)
+        for each in errors:
+            await self._raised(effect, each)
 
-    def _pause_for(self, limit: Limit) -> None:
-        self.log.emit("budget.warn", limit=limit.value)
-        self.pause(Reason.BUDGET_EXCEEDED, f"the limit on {limit} is reached", limit=limit.value)
-
-    def pause(self, reason: Reason, message: str, **details: Json) -> None:
-        self.log.emit("session.pause", reason=reason.value, message=message, **details)
-        if reason is Reason.BUDGET_EXCEEDED:
-            self._notify(Occasion(Topic.ON_BUDGET_EXCEEDED, pull=self.pending()))
-        self._notify(Occasion(Topic.ON_PAUSE, pull=self.pending()))
-
-    def complete(self, closed: bool) -> None:
-        session = self.log.session
-        planned = session.turns > 0 or self._answer() is not None
-        ending = _decisions.ending(closed, planned, session.errors > 0)
-        self.log.emit("session.complete", ending=ending.value)
-        self._notify(Occasion(Topic.ON_COMPLETE, result=self.result()))
-
-    def _answer(self) -> Json:
-        plan = self.log.session.plan
-        return None if plan is None else copy_json(plan.answer)
+    def _occasion(self, topic: Topic, slot: Slot | None) -> Occasion:
+        store = self.log.store
+        match topic:
+            case Topic.AFTER_PLAN:
+                return Occasion(topic, plan=copy_plan(store.draft))
+            case Topic.BEFORE_STEP | Topic.AFTER_STEP:
+                number = store.started + (topic is Topic.BEFORE_STEP)
+                note = store.plan.steps[number - 1].note
+                return Occasion(topic, f"{store.plan_number}.{number}", note=note)
+            case Topic.AFTER_TOOL_CALL | Topic.ON_ERROR if slot is not None:
+                told = copy_outcome(store.outcomes[slot.call.id])
+                return Occasion(topic, store.step_id, told.call, told, message=told.message)
+            case Topic.ON_PAUSE | Topic.ON_BUDGET_EXCEEDED:
+                return Occasion(topic, pull=self.pending())
+        return Occasion(topic, result=self.result())
 
     def result(self) -> FinalResult | None:
-        session = self.log.session
-        if session.ending is None:
+        log, store = self.log, self.log.store
+        if store.ending is None:
             return None
-        unanswered = tuple(map(copy_call, session.awaited.values()))
-        used = self.log.used()
-        return FinalResult(session.ending, self._answer(), used, session.errors, unanswered)
+        answer, errors = copy_json(store.plan.answer), log.state.session.errors
+        return FinalResult(store.ending, answer, log.used(), errors, self._awaited())
 
     def pending(self) -> PullRequest | None:
-        session = self.log.session
-        if session.machine.state is State.AWAITING_TOOL:
-            return PullRequest(Reason.TOOL_CALL, tuple(map(copy_call, session.awaited.values())))
-        if (pause := session.pause) is None:
+        if self.log.machine.state is State.AWAITING_TOOL:
+            return PullRequest(Reason.TOOL_CALL, self._awaited())
+        if (pause := self.log.store.pause) is None:
             return None
         calls = tuple(map(copy_call, pause.calls))
         return PullRequest(pause.reason, calls, pause.message, pause.limit)
 
-    def crash(self, message: str) -> None:
-        """The user's code has raised. The session pauses as soon as the table lets it."""
-        self.log.emit("session.error", message=message)
-        self._notify(Occasion(Topic.ON_ERROR, message=message), pausing=False)
+    def _awaited(self) -> tuple[Call, ...]:
+        return tuple(copy_call(slot.call) for slot in self.log.store.awaited.values())
 
-    def _guard(self, occasion: Occasion) -> bool:
-        """Run hooks that stand before some work. The first to raise holds that work back."""
-        try:
-            for hook in self.hooks.on[occasion.topic]:
-                call_hook(hook, occasion)
-        except Exception as error:
-            self.crash(describe(occasion.topic, error))
-            return False
-        return True
 
-    def _notify(self, occasion: Occasion, pausing: bool = True) -> None:
-        """Run hooks that hear of what has happened. All of them hear, whichever raises."""
-        topic, crashes = occasion.topic, []
-        for hook in self.hooks.on[topic]:
-            try:
-                call_hook(hook, occasion)
-            except Exception as error:
-                if pausing and self.log.session.machine.state not in (State.IDLE, State.DONE):
-                    crashes.append(describe(topic, error))
-                else:  # the caller is getting control anyway
-                    _logger.exception("a hook for %s raised", topic)
-        for message in crashes:
-            if topic is Topic.ON_ERROR:
-                self.log.emit("session.error", message=message)
-            else:
-                self.crash(message)
+_SOURCES: dict[Topic | Do, str] = {Do.CALL_PLANNER: "the planner", Do.REPORT_CRASH: "on_error"}
+
+
+def _request(slot: Slot) -> JsonObject:
+    call = slot.final
+    body = {"call": call.id, "tool": call.tool, "arguments": call.arguments}
+    rewritten = slot.state.standing is Standing.EDITED and not _same(slot.call, call)
+    return {**body, "rewritten": True} if rewritten else body
 
 
 def _same(one: Call, other: Call) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from inspect import isasyncgenfunction, iscoroutine, iscoroutinefunction, isgeneratorfunction
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TypeAlias
 
 from harness_impl.loop._values import Call, FinalResult, Outcome, Plan, PullRequest
@@ -46,22 +46,16 @@ class Hooks:
     def __init__(self) -> None:
         # Tuples, so that a hook that registers another does not change the round under way.
         self.on: dict[Topic, tuple[Hook, ...]] = dict.fromkeys(Topic, ())
+        self.any_async = False
 
     def add(self, topic: str, hook: Hook) -> None:
         if topic not in self.on:
             raise ValueError(f"unknown hook topic {topic!r}; the topics are {', '.join(Topic)}")
-        lazy = iscoroutinefunction(hook) or isgeneratorfunction(hook) or isasyncgenfunction(hook)
-        if not callable(hook) or lazy:  # to call a lazy one runs none of its body
-            raise TypeError(f"a hook must be a plain function, not {hook!r}")
+        lazy = isgeneratorfunction(hook) or isasyncgenfunction(hook)
+        if not callable(hook) or lazy:  # to call a generator runs none of its body
+            raise TypeError(f"a hook must be a plain function or an async one, not {hook!r}")
+        self.any_async |= iscoroutinefunction(hook) or iscoroutinefunction(type(hook).__call__)
         self.on[Topic(topic)] += (hook,)
-
-
-def call_hook(hook: Hook, occasion: Occasion) -> None:
-    returned = hook(occasion)
-    if returned is not None and iscoroutine(returned):
-        # A guard that was never awaited has checked nothing, so this must count as a crash.
-        returned.close()
-        raise TypeError("a hook must be a plain function, and this one returned a coroutine")
 
 
 def describe(source: str, error: BaseException) -> str:

@@ -1,65 +1,101 @@
-"""The event log and the session's clock. Nothing changes a session but `Log.emit`."""
+"""Feeds the step, and keeps its state, the event log and the session's clock."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
+from harness_impl._hot import hot
 from harness_impl.loop._copies import dump, load, record
-from harness_impl.loop._session import Session
+from harness_impl.loop._machine import StateMachine
+from harness_impl.loop._store import Slot, Store
 from harness_spec import Json, JsonObject
-from harness_spec.loop import Budget, State, Usage
+from harness_spec.loop import Budget, State, Trigger, Usage, _step
+from harness_spec.loop._events import Effects, Event
+from harness_spec.loop._step import LoopState, OutOfPlace, Stepped
 
 Journal: TypeAlias = Callable[[JsonObject], object]
+
+step = hot(_step.step)
+_STOPPED = (State.IDLE, State.DONE)
+_NO_CALL = _step.Call(_step.Standing.ANSWERED)
 
 
 class Log:
     def __init__(self, budget: Budget, clock: Callable[[], float], journal: Journal | None) -> None:
-        self.session = Session(budget)
+        self.state = LoopState(budget)
+        self.store = Store()
+        self.machine = StateMachine()
         self.lines: list[str] = []  # text, which nobody can edit
         self._clock = clock
         self._journal = journal
         self._origin: float | None = None  # when the session's clock read 0; None while it stands
 
-    def emit(self, kind: str, **body: Json) -> None:
-        """Write an event ahead, then let it take effect. The session keeps `body`'s values."""
+    def feed(self, news: Event, slot: Slot | None = None) -> Effects:
+        return self._become(self._step(news, slot), slot)
+
+    def emit(self, kind: str, body: JsonObject) -> Effects:
+        """Write an event ahead, then let it take effect. The store keeps `body`'s values."""
         event = {"seq": len(self.lines), "type": kind, "at_ms": self.now_ms(), **body}
-        line = dump(event)
-        if self._journal is not None:
-            self._journal(load(line))
-        self.session.apply(event)
-        self.lines.append(line)
-        if self.session.machine.state in (State.IDLE, State.DONE):
+        effects = self._take(event, dump(event), self._journal)
+        if self.machine.state in _STOPPED:
             self._origin = None
         elif self._origin is None:
             self.start_clock()
+        return effects
 
-    def start_clock(self) -> None:
-        if self._origin is None and self.session.machine.state not in (State.IDLE, State.DONE):
-            self._origin = self._clock() - self.session.time_ms / 1000
-
-    def now_ms(self) -> int:
-        if self._origin is None:
-            return self.session.time_ms
-        return max(self.session.time_ms, round((self._clock() - self._origin) * 1000))
-
-    def used(self, calls_ahead: int = 0) -> Usage:
-        session = self.session
-        calls = session.tool_calls + calls_ahead
-        return Usage(session.turns, calls, self.now_ms(), session.model_requests)
-
-    def replay(self, events: Iterable[Json]) -> None:
-        """Become the session that `events` describe, or raise ValueError and stay as before."""
-        session = Session(self.session.budget)
-        lines: list[str] = []
+    def replayed(self, events: Iterable[Json]) -> "Log":
+        """The session that `events` describe, or a ValueError: a fold of the step over them."""
+        log = Log(self.state.budget, self._clock, self._journal)
         for seq, given in enumerate(events):
             try:
                 line = dump(record(given))
                 event = load(line)
                 if event["seq"] != seq:
                     raise ValueError(f"its seq is {event['seq']!r}")
-                session.apply(event)
+                log._take(event, line, journal=None)
             except KeyError as error:
                 raise ValueError(f"event {seq}: no such field or open call: {error}") from None
-            except (ValueError, TypeError, IndexError, RecursionError) as error:
+            except (ValueError, TypeError, RecursionError) as error:
                 raise ValueError(f"event {seq}: {error}") from None
-            lines.append(line)
-        self.session, self.lines = session, lines
+        return log
+
+    def _take(self, event: JsonObject, line: str, journal: Journal | None) -> Effects:
+        taken, slot = self.store.read(event)
+        try:
+            stepped = self._step(taken, slot)
+        except OutOfPlace:
+            where = f"in {self.machine.state} at this point"
+            raise ValueError(f"{event['type']} cannot happen {where}") from None
+        if journal is not None:
+            journal(load(line))
+        self.store.keep(event, taken, slot)
+        self.lines.append(line)
+        return self._become(stepped, slot)
+
+    def _step(self, event: Event, slot: Slot | None) -> Stepped:
+        state, call = self.state, _NO_CALL if slot is None else slot.state
+        if state.call is not call:
+            state = LoopState(state.budget, state.session, state.scratch, call)
+        return step(state, event)
+
+    def _become(self, stepped: Stepped, slot: Slot | None) -> Effects:
+        """It fires the trigger, if there is one, and returns the other effects."""
+        self.state, effects = stepped
+        if slot is not None:
+            slot.state = self.state.call
+        if effects and type(effects[0]) is Trigger:
+            self.machine.fire(effects[0], self.state.session.state)
+            return effects[1:]
+        return effects
+
+    def start_clock(self) -> None:
+        if self._origin is None and self.machine.state not in _STOPPED:
+            self._origin = self._clock() - self.store.time_ms / 1000
+
+    def now_ms(self) -> int:
+        if self._origin is None:
+            return self.store.time_ms
+        return max(self.store.time_ms, round((self._clock() - self._origin) * 1000))
+
+    def used(self) -> Usage:
+        session = self.state.session
+        return Usage(session.turns, session.tool_calls, self.now_ms(), session.model_requests)

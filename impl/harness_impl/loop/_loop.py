@@ -1,17 +1,15 @@
-"""The loop's public face: it checks the caller's input, and waits for the planner."""
+"""The loop's public face: it checks the caller's input, and hands it to the engine."""
 
 import time
-from asyncio import CancelledError
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from functools import cache
-from inspect import isawaitable, iscoroutine
 from typing import TypeAlias
 
-from harness_impl.loop._copies import dump, expect, load, plan_json
-from harness_impl.loop._engine import Engine, Reflect
-from harness_impl.loop._hooks import Hook, describe
+from harness_impl.loop._copies import expect, load
+from harness_impl.loop._engine import Engine, Planner, Reflect
+from harness_impl.loop._hooks import Hook
 from harness_impl.loop._log import Journal, Log
-from harness_impl.loop._session import FORMAT
+from harness_impl.loop._store import FORMAT
 from harness_impl.loop._values import (
     Allow,
     Edit,
@@ -19,23 +17,19 @@ from harness_impl.loop._values import (
     IllegalInput,
     Limits,
     Outcome,
-    Plan,
-    PlanRequest,
     PullRequest,
     Reject,
-    Step,
     budget_of,
     limits_of,
 )
 from harness_spec import Json, JsonObject
 from harness_spec._codec import encode
 from harness_spec._json import copy_json
-from harness_spec.loop import Input, Reason, State, Usage, accepts
+from harness_spec.loop import Ending, Input, Reason, State, Topic, Usage, accepts
 from harness_spec.loop._decisions import extended
+from harness_spec.loop._events import Completed, Do
+from harness_spec.loop._step import takes_follow_up
 
-Planner: TypeAlias = Callable[
-    [PlanRequest], Plan | Sequence[Step] | Awaitable[Plan | Sequence[Step]]
-]
 Decision: TypeAlias = Allow | Reject | Edit
 
 _accepts = cache(accepts)
@@ -79,19 +73,21 @@ class Loop:
         if max_refusals is not None and (type(max_refusals) is not int or max_refusals < 1):
             raise ValueError(f"max_refusals must be 1 or more, not {max_refusals!r}")
         budget = budget_of(Limits() if limits is None else expect(Limits, limits, "limits"))
-        self._planner = planner
-        self._log = Log(budget, clock or time.monotonic, journal)
-        self._engine = Engine(self._log, reflect, max_refusals)
+        log = Log(budget, clock or time.monotonic, journal)
+        self._engine = Engine(log, planner, reflect, max_refusals)
         self._busy = _Busy()
-        self._awaiting_planner = False
+
+    @property
+    def _log(self) -> Log:
+        return self._engine.log
 
     @property
     def state(self) -> State:
-        return self._log.session.machine.state
+        return self._log.machine.state
 
     @property
     def limits(self) -> Limits:
-        return limits_of(self._log.session.budget)
+        return limits_of(self._log.state.budget)
 
     @property
     def used(self) -> Usage:
@@ -100,8 +96,7 @@ class Loop:
     @property
     def steps_left(self) -> int:
         """The steps of the current plan that have not started."""
-        session = self._log.session
-        return 0 if session.plan is None else len(session.plan.steps) - session.started
+        return self._log.state.session.steps_left
 
     @property
     def pending(self) -> PullRequest | FinalResult | None:
@@ -121,7 +116,7 @@ class Loop:
         """Make this fresh loop the session that logged `events`. It calls none of your code."""
         with self._busy:
             self._admit(Input.RUN, "replay")
-            self._log.replay(events)
+            self._engine.log = self._log.replayed(events)
 
     def run(self, goal: Json) -> PullRequest | FinalResult:
         with self._busy:
@@ -129,7 +124,7 @@ class Loop:
             return self._drive()
 
     async def arun(self, goal: Json) -> PullRequest | FinalResult:
-        """`run`, for a planner that may have to be awaited."""
+        """`run`, for a planner or hooks that may have to be awaited."""
         with self._busy:
             self._start(goal)
             return await self._adrive()
@@ -145,9 +140,21 @@ class Loop:
     async def aresume(
         self, *outcomes: Outcome, extend: Limits | None = None, decision: Decision | None = None
     ) -> PullRequest | FinalResult:
-        """`resume`, for a planner that may have to be awaited."""
+        """`resume`, for a planner or hooks that may have to be awaited."""
         with self._busy:
             self._take(outcomes, extend, decision)
+            return await self._adrive()
+
+    def follow_up(self, message: Json) -> PullRequest | FinalResult:
+        """Give a session that has ended by itself the user's next message, and go on."""
+        with self._busy:
+            self._follow_up(message)
+            return self._drive()
+
+    async def afollow_up(self, message: Json) -> PullRequest | FinalResult:
+        """`follow_up`, for a planner or hooks that may have to be awaited."""
+        with self._busy:
+            self._follow_up(message)
             return await self._adrive()
 
     def record(self, outcome: Outcome) -> None:
@@ -157,13 +164,22 @@ class Loop:
 
     def close(self) -> FinalResult:
         """End the session. An `arun` or `aresume` that awaits the planner then drops its reply."""
-        with _Busy() if self._awaiting_planner else self._busy:
-            self._admit(Input.CLOSE, "close")
-            self._engine.complete(closed=True)
+        self._now(self._close())
         return expect(FinalResult, self.pending, "the result")
 
+    async def aclose(self) -> FinalResult:
+        """`close`, for hooks that may have to be awaited."""
+        await self._close()
+        return expect(FinalResult, self.pending, "the result")
+
+    async def _close(self) -> None:
+        with _Busy() if self._engine.waiting_for is Do.CALL_PLANNER else self._busy:
+            self._admit(Input.CLOSE, "close")
+            await self._engine.catch_up()
+            await self._engine.carry_out((Completed(Ending.CLOSED),))
+
     def _admit(self, given: Input, what: str) -> None:
-        paused = self._log.session.pause is not None
+        paused = self._log.store.pause is not None
         if not _accepts(self.state, paused, given):
             idle = "paused" if paused else "fresh"
             now = idle if self.state is State.IDLE else f"in {self.state}"
@@ -171,29 +187,37 @@ class Loop:
 
     def _start(self, goal: Json) -> None:
         self._admit(Input.RUN, "run")
-        limits = encode(self._log.session.budget)
-        self._log.emit("session.start", format=FORMAT, goal=copy_json(goal), limits=limits)
+        limits = encode(self._log.state.budget)
+        body: JsonObject = {"format": FORMAT, "goal": copy_json(goal), "limits": limits}
+        self._log.emit("session.start", body)
+
+    def _follow_up(self, message: Json) -> None:
+        if not takes_follow_up(self._log.state.session):
+            raise IllegalInput("only a session that has given its answer takes another message")
+        if message is None:
+            raise ValueError("a message cannot be None")
+        self._log.emit("session.message", {"message": copy_json(message)})
 
     def _take(
         self, outcomes: Sequence[Outcome], extend: Limits | None, decision: Decision | None
     ) -> None:
-        session = self._log.session
-        if session.pause is None and (extend is not None or decision is not None):
+        pause = self._log.store.pause
+        if pause is None and (extend is not None or decision is not None):
             raise IllegalInput("only a paused session takes an extension or a decision")
         if outcomes:
             self._record(outcomes, all_of_them=True)
             return
         self._admit(Input.RESUME, "resume without outcomes")
-        if session.pause is not None:
+        if pause is not None:
             extra = Limits() if extend is None else expect(Limits, extend, "extend")
-            limits = encode(extended(session.budget, budget_of(extra)))
-            verdict = _decision_json(session.pause, decision)
-            self._log.emit("session.resume", limits=limits, decision=verdict)
+            limits = encode(extended(self._log.state.budget, budget_of(extra)))
+            verdict = _decision_json(pause, decision)
+            self._log.emit("session.resume", {"limits": limits, "decision": verdict})
         self._log.start_clock()
 
     def _record(self, outcomes: Sequence[Outcome], all_of_them: bool) -> None:
         self._admit(Input.RESULT, "an outcome")
-        awaited = self._log.session.awaited
+        awaited = self._log.store.awaited
         checked: dict[str, tuple[Json, str | None, str]] = {}
         for given in outcomes:
             call_id = expect(Outcome, given, "an outcome").call.id
@@ -206,49 +230,30 @@ class Loop:
             raise IllegalInput(f"each call needs an outcome, and there is none for {missing}")
         self._log.start_clock()
         for call_id, answer in checked.items():
-            self._engine.record(call_id, *answer)
+            slot, hooks = awaited[call_id], self._engine.hooks
+            effects = self._log.emit(*_outcome_event(call_id, *answer))
+            if hooks.on[Topic.AFTER_TOOL_CALL] or hooks.on[Topic.ON_ERROR]:
+                self._engine.backlog.append((effects, slot))
+                if not hooks.any_async:  # which have to wait for `aresume`
+                    self._now(self._engine.catch_up())
+
+    def _now(self, work: Coroutine[object, None, None]) -> None:
+        """Run the engine with no event loop. It is told not to wait, so it never suspends."""
+        before, self._engine.can_wait = self._engine.can_wait, False
+        try:
+            work.send(None)
+        except StopIteration:
+            pass
+        finally:
+            self._engine.can_wait = before
 
     def _drive(self) -> PullRequest | FinalResult:
-        while request := self._engine.advance():
-            try:
-                reply = self._planner(request)
-                if iscoroutine(reply):
-                    reply.close()
-                    raise TypeError("an async planner needs arun and aresume")
-                plan = _checked(reply)
-            except Exception as error:
-                self._engine.crash(describe("the planner", error))
-            else:
-                self._draft(plan)
+        self._now(self._engine.advance())
         return self._handed_back()
 
     async def _adrive(self) -> PullRequest | FinalResult:
-        while request := self._engine.advance():
-            try:
-                plan = _checked(await self._await_planner(request))
-            except (Exception, CancelledError) as error:
-                if self.state is not State.DONE:
-                    self._engine.crash(describe("the planner", error))
-                if isinstance(error, CancelledError):
-                    self._engine.advance()  # pauses, which stops the clock
-                    raise
-            else:
-                if self.state is not State.DONE:
-                    self._draft(plan)
+        await self._engine.advance()
         return self._handed_back()
-
-    async def _await_planner(self, request: PlanRequest) -> object:
-        reply = self._planner(request)
-        if not isawaitable(reply):
-            return reply
-        self._awaiting_planner = True
-        try:
-            return await reply
-        finally:
-            self._awaiting_planner = False
-
-    def _draft(self, plan: JsonObject) -> None:
-        self._log.emit("plan.draft", plan=self._log.session.plan_number, **plan)
 
     def _handed_back(self) -> PullRequest | FinalResult:
         pending = self.pending
@@ -257,10 +262,12 @@ class Loop:
         return pending
 
 
-def _checked(reply: object) -> JsonObject:
-    plan = plan_json(reply)
-    dump(plan)  # an integer too long to write is the planner's fault, not the log's
-    return plan
+def _outcome_event(call: str, value: Json, error: str | None, why: str) -> tuple[str, JsonObject]:
+    if error is None:
+        return "tool.result", {"call": call, "value": value}
+    if error == Reason.BUDGET_EXCEEDED:
+        return "tool.deferred", {"call": call}
+    return "tool.error", {"call": call, "error": error, "message": why, "value": value}
 
 
 def _decision_json(pause: PullRequest, decision: Decision | None) -> Json:
@@ -269,12 +276,11 @@ def _decision_json(pause: PullRequest, decision: Decision | None) -> Json:
             raise IllegalInput(f"no call is under review; the pause is for {pause.reason}")
         return None
     call_id = pause.calls[0].id
-    match decision:
-        case Allow() if decision.call_id == call_id:
-            return {"call": call_id, "verdict": "allow"}
-        case Reject() if decision.call_id == call_id:
-            reason = expect(str, decision.reason, "a reason")
-            return {"call": call_id, "verdict": "reject", "reason": reason}
-        case Edit() if decision.call_id == call_id:
-            return {"call": call_id, "verdict": "edit", "arguments": copy_json(decision.arguments)}
-    raise IllegalInput(f"call {call_id!r} is under review, and needs an Allow, Reject or Edit")
+    if not isinstance(decision, Allow | Reject | Edit) or decision.call_id != call_id:
+        raise IllegalInput(f"call {call_id!r} is under review, and needs an Allow, Reject or Edit")
+    body: dict[str, Json] = {"call": call_id, "verdict": "allow"}
+    if isinstance(decision, Reject):
+        body |= {"verdict": "reject", "reason": expect(str, decision.reason, "a reason")}
+    elif isinstance(decision, Edit):
+        body |= {"verdict": "edit", "arguments": copy_json(decision.arguments)}
+    return {**body, "by": decision.by} if expect(str, decision.by, "by") else body

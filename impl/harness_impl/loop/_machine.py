@@ -1,19 +1,16 @@
-"""The one place where a session's state changes: a `transitions` machine built from the table."""
+"""The session's `transitions` machine, built from the table. The step names each trigger."""
 
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 from transitions import Machine
 
-from harness_spec.loop import TABLE, State, Trigger, next_state
-
-_next_state = cache(next_state)
+from harness_spec.loop import TABLE, State, Trigger
 
 
 class StateMachine:
     def __init__(self) -> None:
-        self.state = State.IDLE
-        self.paused_in: State | None = None
+        self.state = self._before = State.IDLE
         self._machine = Machine(
             states=[state.value for state in State],
             initial=State.IDLE.value,
@@ -21,18 +18,16 @@ class StateMachine:
         )
         for row in TABLE:
             for source, target in product(row.sources, row.targets):
-                guard = partial(self._paused_in, target) if len(row.targets) > 1 else None
+                guard = partial(self._came_from, target) if len(row.targets) > 1 else None
                 self._machine.add_transition(row.trigger.value, source.value, target.value, guard)
 
-    def _paused_in(self, state: State) -> bool:
-        return self.paused_in is state
+    def _came_from(self, state: State) -> bool:
+        return self._before is state
 
-    def fire(self, trigger: Trigger) -> None:
-        target = _next_state(self.state, trigger, self.paused_in)
-        if target is None:
-            raise ValueError(f"there is no {trigger} from {self.state}")
+    def fire(self, trigger: Trigger, expected: State) -> None:
+        if trigger is Trigger.RUN:  # each message from the user has a run of its own
+            self._machine.set_state(State.IDLE.value)
         self._machine.events[trigger].trigger(self._machine)
-        if self._machine.state != target:
-            raise AssertionError(f"{trigger} led to {self._machine.state}, not to {target}")
-        self.paused_in = self.state if trigger is Trigger.PAUSE else None
-        self.state = target
+        if self._machine.state != expected:
+            raise AssertionError(f"{trigger} led to {self._machine.state}, not to {expected}")
+        self._before, self.state = self.state, expected

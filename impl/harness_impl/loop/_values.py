@@ -52,6 +52,7 @@ class Round:
 
     plan: Plan
     outcomes: tuple[Outcome, ...]
+    follow_up: Json = None  # the user's next message, if one came after this plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,12 +118,14 @@ class Allow:
     """A reviewer's decision. Each names its call, so that a repeat cannot approve the next one."""
 
     call_id: str
+    by: str = field(default="", kw_only=True)  # who decided, for the log
 
 
 @dataclass(frozen=True, slots=True)
 class Reject:
     call_id: str
     reason: str = "rejected in review"
+    by: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,3 +134,4 @@ class Edit:
 
     call_id: str
     arguments: Json
+    by: str = field(default="", kw_only=True)
