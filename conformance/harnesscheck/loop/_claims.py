@@ -42,13 +42,13 @@ _LEGAL = (
     *(f"{state} pause IDLE" for state in _PAUSABLE),
     *(f"{state} close DONE" for state in ("IDLE", "AWAITING_TOOL", *_PAUSABLE)),
 )
-_TARGETS = {(source, trigger): target for source, trigger, target in map(str.split, _LEGAL)}
+LEGAL_MOVES = {(source, trigger): target for source, trigger, target in map(str.split, _LEGAL)}
 
 
 @claim("loop.legal-transitions")
 def only_legal_transitions(state: State, trigger: Trigger) -> bool:
     """A session that is not paused has the moves that the contract lists, and no others."""
-    return next_state(state, trigger, None) == _TARGETS.get((state.value, trigger.value))
+    return next_state(state, trigger, None) == LEGAL_MOVES.get((state.value, trigger.value))
 
 
 @claim("loop.legal-transitions", "loop.pause-resumes", "loop.pause-closes")
@@ -218,7 +218,7 @@ def a_bad_call_leads_back_to_planning(steps_left: bool) -> bool:
     return next_state(State.REFLECTING, trigger, None) is State.PLANNING
 
 
-@claim("agent.refusal-loop-ends")
+@claim()
 def a_run_of_refusals_is_stopped(threshold: int, gap: int) -> bool:
     """A run of refusals is too long from its threshold on, not before, and never without one."""
     assume(threshold >= 1 and gap >= 0)

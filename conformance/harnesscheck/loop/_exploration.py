@@ -1,163 +1,166 @@
-"""A session under every planner, hook, tool and caller.
+"""The loop's `step` under every planner, hook, tool and caller, with whole batches in view.
 
-It keeps what is left of the budget, not what is used, so that sessions of any length, with any
-number of new plans and extensions, pass through finitely many states.
+The theorems show that nothing bad happens. This shows that the step is never stuck, and never
+refuses a record that it has ordered itself. After each move, what was used is taken off the budget,
+so that sessions of any length pass through finitely many states.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple
 
-from harness_spec import loop
-from harness_spec._internal.loop import extended, leave_executing
-from harness_spec.loop import Budget, State, Trigger, Usage
+from harness_spec._internal.loop import events as on
+from harness_spec._internal.loop import extended, steps
+from harness_spec.loop import Budget, Choice, Input, State, Topic, accepts
 from harnesscheck._core.claim import Broken
 from harnesscheck._core.exploration import Exploration, Move
 
-STEPS, BATCH, LEFT = 3, 2, 2
+STEPS, BATCH = 2, 2
 
-_ONE_MORE = {
-    loop.Limit.TURNS: Budget(turns=1),
-    loop.Limit.TOOL_CALLS: Budget(tool_calls=1),
-    loop.Limit.TIME: Budget(time_ms=1),
-    loop.Limit.MODEL_REQUESTS: Budget(model_requests=1),
-}
+_BUDGETS = (Budget(turns=1), Budget(tool_calls=2), Budget(time_ms=1), Budget(model_requests=1))
+_OUTCOMES = (on.Result.VALUE, on.Result.DEFERRED, on.Result.BAD_CALL, on.Result.REFUSED)
+_MAY_RAISE = (on.Do.CALL_PLANNER, Topic.BEFORE_PLAN, Topic.AFTER_PLAN, Topic.BEFORE_STEP)
+_NO_CALL = steps.Call(steps.Standing.ANSWERED)
 
 
-class Session(NamedTuple):
-    left: Budget
-    state: State = State.IDLE
-    paused_in: State | None = None
-    stopped_by: loop.Limit | None = None
-    steps: int = 0  # of the plan, not yet started
-    calls: int = 0  # of this step, not yet requested or aborted
-    choice: loop.Choice | None = None  # made in REFLECTING, and not yet acted on
+class World(NamedTuple):
+    state: steps.LoopState
+    calls: tuple[steps.Call, ...] = ()  # the unanswered ones, in the plan's order
+
+    def places(self, *standings: steps.Standing) -> list[int]:
+        return [place for place, call in enumerate(self.calls) if call.standing in standings]
 
 
 class Sessions:
-    def starts(self) -> Iterator[Move[Session]]:
-        amounts = (None, *range(LEFT + 1))
-        for limits in product(amounts, amounts, (None, 1), amounts):
-            yield Move(str(Budget(*limits)), Session(Budget(*limits)))
+    def starts(self) -> Iterator[Move[World]]:
+        for budget in _BUDGETS:
+            yield Move(str(budget), World(steps.LoopState(budget, call=_NO_CALL)))
 
-    def moves(self, state: Session) -> Iterator[Move[Session]]:
-        if state.state is State.DONE:
-            return
-        if state.left.time_ms and state.state is not State.IDLE:
-            late = state._replace(left=replace(state.left, time_ms=0))
-            yield Move("the time runs out", late, optional=True)
-        if state.state in _WORK:
-            yield Move("a crash or a review pauses it", _pause(state, None), optional=True)
-            yield from _WORK[state.state](state)
-        else:
-            yield from _caller(state)
+    def moves(self, state: World) -> Iterator[Move[World]]:
+        for move in _moves(state):
+            yield replace(move, to=_rebased(move.to))
 
-    def is_goal(self, state: Session) -> bool:
-        return state.state is State.DONE
+    def is_goal(self, state: World) -> bool:
+        return state.state.session.state is State.DONE
 
 
-def _caller(now: Session) -> Iterator[Move[Session]]:
-    takes = [
-        given for given in loop.Input if loop.accepts(now.state, now.paused_in is not None, given)
-    ]
-    if loop.Input.RUN in takes:
-        yield Move("run", _fire(now, Trigger.RUN))
-    if loop.Input.RESULT in takes:
-        yield Move("the results come", _fire(now, Trigger.ANSWER))
-    if loop.Input.RESUME in takes:
-        yield Move("resume", _fire(now, Trigger.RESUME))
-        if now.stopped_by is not None:
-            richer = now._replace(left=extended(now.left, _ONE_MORE[now.stopped_by]))
-            yield Move(f"resume with more {now.stopped_by}", _fire(richer, Trigger.RESUME))
-    if loop.Input.CLOSE in takes:  # optional, or every session would reach DONE by giving up
-        yield Move("close", _fire(now, Trigger.CLOSE), optional=True)
-
-
-def _plan(now: Session) -> Iterator[Move[Session]]:
-    if now.steps:
-        yield from _start_step(now, Trigger.COMMIT)
-    elif limit := loop.forbidding(loop.Work.PLAN, Usage(), now.left):
-        yield Move(f"it pauses for {limit}", _pause(now, limit))
-    else:
-        paid = now._replace(left=replace(now.left, model_requests=_less(now.left.model_requests)))
-        yield Move("the plan is empty", _fire(paid, Trigger.NO_PLAN), optional=True)
-        for steps in range(1, STEPS + 1):
-            yield Move(f"a plan of {steps}", paid._replace(steps=steps))
-
-
-def _start_step(now: Session, trigger: Trigger) -> Iterator[Move[Session]]:
-    if now.steps == 0:
-        raise Broken("a step is started that the plan does not have")
-    if limit := loop.forbidding(loop.Work.STEP, Usage(), now.left):
-        yield Move(f"it pauses for {limit}", _pause(now, limit))
+def _moves(world: World) -> Iterator[Move[World]]:
+    budget, session = world.state.budget, world.state.session
+    if session.state is State.DONE:
+        if steps.takes_follow_up(session):
+            yield from _feed(world, on.Mark.FOLLOWED_UP, None, optional=True)
         return
-    left = replace(now.left, turns=_less(now.left.turns))
-    started = _fire(now, trigger)._replace(left=left, steps=now.steps - 1, choice=None)
-    for calls in range(BATCH + 1):
-        yield Move(f"a step of {calls} calls starts", started._replace(calls=calls))
-
-
-def _execute(now: Session) -> Iterator[Move[Session]]:
-    if now.calls:
-        yield Move("a hook aborts a call", now._replace(calls=now.calls - 1), optional=True)
-    cleared, limit = 0, None
-    while cleared < now.calls:
-        if limit := loop.forbidding(loop.Work.CALL, Usage(tool_calls=cleared), now.left):
-            break
-        cleared += 1
-    trigger = leave_executing(cleared > 0, limit is not None)
-    if trigger is Trigger.PAUSE:
-        yield Move(f"it pauses for {limit}", _pause(now, limit))
+    forgotten = tuple(steps.Call(call.standing) for call in world.calls)
+    yield Move(
+        "restore", World(world.state._replace(scratch=steps.Scratch()), forgotten), optional=True
+    )
+    if budget.time_ms:
+        late = world.state._replace(budget=replace(budget, time_ms=0))
+        yield Move("the time runs out", world._replace(state=late), optional=True)
+    paused = session.paused_in is not State.IDLE
+    if accepts(session.state, paused, Input.RUN):
+        yield from _feed(world, on.Started(budget), None)
+    elif paused:
+        yield from _resumes(world)
     else:
-        left = replace(now.left, tool_calls=_less(now.left.tool_calls, cleared))
-        after = _fire(now, trigger)._replace(left=left, calls=now.calls - cleared)
-        yield Move(f"{cleared} calls are requested", after)
+        out = world.places(steps.Standing.REQUESTED)
+        waiting = [place for place in range(len(world.calls)) if place not in out]
+        shown = next(iter(waiting[world.state.scratch.ready :]), None)
+        yield from _feed(world, on.Tick(0, guarded=True, max_refusals=1), shown)
+        for place in out if accepts(session.state, paused, Input.RESULT) else ():
+            for result in _OUTCOMES:
+                yield from _feed(world, result, place, optional=result is not on.Result.VALUE)
 
 
-def _reflect(now: Session) -> Iterator[Move[Session]]:
-    if now.calls:
-        yield Move("the rest of the batch", _fire(now, Trigger.NEXT))
-    elif now.choice is None:
-        for bad_call, wish in product((False, True), (None, *loop.Choice)):
-            choice = loop.reflect(now.steps > 0, bad_call, wish)
-            yield Move(f"it chooses {choice}", now._replace(choice=choice), bad_call or bool(wish))
-    elif now.choice is loop.Choice.NEXT:
-        yield from _start_step(now, Trigger.NEXT)
-    else:
-        trigger = Trigger.REPLAN if now.choice is loop.Choice.REPLAN else Trigger.FINISH
-        yield Move(trigger, _fire(now, trigger)._replace(steps=0, choice=None))
+def _resumes(world: World) -> Iterator[Move[World]]:
+    budget = world.state.budget
+    if world.state.session.cause is on.Cause.REVIEW:
+        for verdict in on.Verdict:
+            (place,) = world.places(steps.Standing.IN_REVIEW)
+            yield from _feed(
+                world, on.Resumed(budget, verdict), place, verdict is not verdict.ALLOW
+            )
+        return
+    yield from _feed(world, on.Resumed(budget), None)
+    if 0 in (budget.turns, budget.tool_calls, budget.time_ms, budget.model_requests):
+        yield from _feed(world, on.Resumed(extended(budget, Budget(1, 1, 1, 1))), None)
 
 
-_WORK = {State.PLANNING: _plan, State.EXECUTING: _execute, State.REFLECTING: _reflect}
+def _feed(
+    world: World, event: on.Event, place: int | None, optional: bool = False
+) -> Iterator[Move[World]]:
+    """Each way in which the event and all its effects can turn out."""
+    call = _NO_CALL if place is None else world.calls[place]
+    try:
+        state, effects = steps.step(world.state._replace(call=call), event)
+    except steps.OutOfPlace:
+        raise Broken(f"the step refuses {event!r}") from None
+    calls = list(world.calls)
+    if place is not None:
+        calls[place] = state.call
+    if isinstance(event, on.StepStarted):
+        calls = [steps.Call()] * event.calls
+    moves = [Move(repr(event), World(state._replace(call=_NO_CALL), tuple(calls)), optional)]
+    for effect in effects:
+        if answers := _answers(effect):
+            moves = [
+                Move(f"{move.label}, {then.label}", then.to, then.optional)
+                for move in moves
+                for index, answer in enumerate(answers)
+                for then in _feed(move.to, answer, place, move.optional or index > 0)
+            ]
+    yield from moves
 
 
-def _less(left: int | None, spent: int = 1) -> int | None:
+def _answers(effect: on.Effect) -> list[on.Event]:
+    """What the shell may feed back after an effect. The goal may rely on the first alone."""
+    if isinstance(effect, Topic | on.Do) and effect in _MAY_RAISE:
+        return [on.Finished(effect), on.Raised(effect)]
+    match effect:
+        case on.Do.COMMIT_PLAN:
+            return [on.Committed(size, False) for size in range(STEPS, -1, -1)]
+        case on.Do.START_STEP:
+            return [on.StepStarted(size) for size in range(BATCH, -1, -1)]
+        case on.Do.REFLECT:
+            return [*map(on.Reflected, (None, *Choice)), on.Raised(on.Do.REFLECT)]
+        case Topic.BEFORE_TOOL_CALL:
+            return list(on.Guards)
+    return [effect] if isinstance(effect, on.Record) else []
+
+
+def _rebased(world: World) -> World:
+    budget, session = world.state.budget, world.state.session
+    calls = tuple(call for call in world.calls if call.standing is not steps.Standing.ANSWERED)
+    out = len(world.places(steps.Standing.REQUESTED))
+    if (session.waiting, session.awaited) != (len(calls) - out, out):
+        raise Broken("the session has miscounted its calls")
+    left = Budget(
+        _less(budget.turns, session.turns),
+        _less(budget.tool_calls, session.tool_calls),
+        budget.time_ms,
+        _less(budget.model_requests, session.model_requests),
+    )
+    session = session._replace(turns=0, tool_calls=0, model_requests=0, errors=0)
+    session = session._replace(refusals=min(session.refusals, 1))
+    if session.state is not State.IDLE:
+        session = session._replace(cause=on.Cause.ERROR)  # it is read only in a pause
+    return World(world.state._replace(budget=left, session=session), calls)
+
+
+def _less(left: int | None, spent: int) -> int | None:
     if left is not None and left < spent:
         raise Broken("a limit is overspent")
     return None if left is None else left - spent
 
 
-def _pause(now: Session, limit: loop.Limit | None) -> Session:
-    return _fire(now, Trigger.PAUSE)._replace(paused_in=now.state, stopped_by=limit)
-
-
-def _fire(now: Session, trigger: Trigger) -> Session:
-    state = loop.next_state(now.state, trigger, now.paused_in)
-    if state is None:
-        raise Broken(f"the table has no move {trigger} from {now.state}")
-    return now._replace(state=state, paused_in=None, stopped_by=None)
-
-
 DONE_STAYS_REACHABLE = Exploration(
     "done-stays-reachable",
     "From every reachable state, a caller who answers the pulls and extends each spent limit can "
-    "bring the session to DONE by finishing its plan: with no `close`, abort or empty plan. On "
-    "the way it never needs a move that the table lacks, and never overspends a limit.",
-    ("loop.pause-resumes", "loop.legal-transitions", "loop.budget-never-overspent"),
-    f"plans of up to {STEPS} steps; up to {BATCH} calls a step; 0 to {LEFT} left of each counted "
-    "limit, or no limit; a deadline that passes at any moment, or none; any number of new plans, "
-    "pauses, aborts and extensions",
+    "bring the session to DONE by finishing its plan: with no `close`, abort or empty plan. The "
+    "step never refuses a record that it has ordered, and never miscounts its calls.",
+    ("loop.pause-resumes",),
+    f"plans of up to {STEPS} steps; up to {BATCH} calls a step; one limit at a time; any number of "
+    "new plans, reviews, aborts, crashes, extensions, restores and further messages",
     Sessions(),
     on_every_path=False,
 )

@@ -13,12 +13,8 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 _DECODER = json.JSONDecoder()
 
 
-def dump(value: Json) -> str:
-    return _ENCODER.encode(value)
-
-
-def load(line: str) -> JsonObject:
-    return cast(JsonObject, _DECODER.raw_decode(line)[0])
+def copy_event(event: JsonObject) -> JsonObject:
+    return cast(JsonObject, _DECODER.raw_decode(_ENCODER.encode(event))[0])
 
 
 def expect(kind: type[_T], value: object, what: str) -> _T:
@@ -28,7 +24,8 @@ def expect(kind: type[_T], value: object, what: str) -> _T:
 
 
 def text(record: JsonObject, name: str) -> str:
-    return expect(str, record[name], name)
+    value = record[name]
+    return value if type(value) is str else expect(str, value, name)
 
 
 def record(value: Json) -> JsonObject:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from inspect import isawaitable, iscoroutine
 from typing import TypeAlias
 
-from harness_impl.loop._copies import copy_call, copy_outcome, copy_plan, dump, expect, plan_json
+from harness_impl.loop._copies import copy_call, copy_outcome, copy_plan, expect, plan_json
 from harness_impl.loop._hooks import HookAbort, HookReview, Hooks, Occasion, describe
 from harness_impl.loop._log import Log
 from harness_impl.loop._store import STOPS, History, Slot
@@ -28,7 +28,7 @@ from harness_spec._json import canonical, copy_json
 from harness_spec.loop import Choice, Reason, State, Topic
 from harness_spec.loop import _events as on
 from harness_spec.loop._events import Cause, Do, Effects, Guards, Mark, Result
-from harness_spec.loop._step import REQUEST, RETURN, Standing
+from harness_spec.loop._step import REQUEST, RETURN
 
 Reflect: TypeAlias = Callable[[Sequence[Outcome]], Choice | None]
 Planner: TypeAlias = Callable[
@@ -73,15 +73,16 @@ class Engine:
 
     async def _tick_on(self) -> None:
         log, store, hooks = self.log, self.log.store, self.hooks.on
+        guards = Topic.BEFORE_TOOL_CALL
         while True:
             at = log.state.scratch.ready
             slot = store.waiting[at] if at < len(store.waiting) else None
-            tick = on.Tick(log.now_ms(), bool(hooks[Topic.BEFORE_TOOL_CALL]), self._max_refusals)
+            tick = on.Tick(log.now_ms(), bool(hooks[guards]), self._max_refusals)
             effects = log.feed(tick, slot)
             if effects is RETURN:
                 return
             if effects is REQUEST and slot is not None:
-                effects = log.emit(Mark.REQUESTED.value, _request(slot))
+                effects = log.emit("tool.call", _request(slot))
             if effects:
                 await self.carry_out(effects, slot)
 
@@ -120,7 +121,7 @@ class Engine:
                 return effect.value, {"plan": store.plan_number + bool(store.plan.steps)}
             case Mark.DRAFTED:
                 return effect.value, {"plan": store.plan_number, **body}
-            case Do.COMMIT:
+            case Do.COMMIT_PLAN:
                 return "plan.commit", {"plan": store.plan_number, **body}
             case Do.START_STEP:
                 return "step.start", {"step": f"{store.plan_number}.{store.started + 1}"}
@@ -182,7 +183,6 @@ class Engine:
         request = PlanRequest(copy_json(store.goal), History(store.rounds))
         try:
             plan = plan_json(await self._result(effect, self._planner(request)))
-            dump(plan)  # an integer too long to write is the planner's fault, not the log's
         except Exception as error:
             await self._raised(effect, error)
         else:
@@ -289,7 +289,7 @@ _SOURCES: dict[Topic | Do, str] = {Do.CALL_PLANNER: "the planner", Do.REPORT_CRA
 def _request(slot: Slot) -> JsonObject:
     call = slot.final
     body = {"call": call.id, "tool": call.tool, "arguments": call.arguments}
-    rewritten = slot.state.standing is Standing.EDITED and not _same(slot.call, call)
+    rewritten = slot.edited and not _same(slot.call, call)
     return {**body, "rewritten": True} if rewritten else body
 
 

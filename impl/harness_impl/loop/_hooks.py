@@ -46,7 +46,7 @@ class Hooks:
     def __init__(self) -> None:
         # Tuples, so that a hook that registers another does not change the round under way.
         self.on: dict[Topic, tuple[Hook, ...]] = dict.fromkeys(Topic, ())
-        self.any_async = False
+        self.any = self.any_async = False
 
     def add(self, topic: str, hook: Hook) -> None:
         if topic not in self.on:
@@ -54,6 +54,7 @@ class Hooks:
         lazy = isgeneratorfunction(hook) or isasyncgenfunction(hook)
         if not callable(hook) or lazy:  # to call a generator runs none of its body
             raise TypeError(f"a hook must be a plain function or an async one, not {hook!r}")
+        self.any = True
         self.any_async |= iscoroutinefunction(hook) or iscoroutinefunction(type(hook).__call__)
         self.on[Topic(topic)] += (hook,)
 

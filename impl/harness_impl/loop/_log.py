@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from harness_impl._hot import hot
-from harness_impl.loop._copies import dump, load, record
+from harness_impl.loop._copies import copy_event, record
 from harness_impl.loop._machine import StateMachine
 from harness_impl.loop._store import Slot, Store
 from harness_spec import Json, JsonObject
@@ -24,7 +24,7 @@ class Log:
         self.state = LoopState(budget)
         self.store = Store()
         self.machine = StateMachine()
-        self.lines: list[str] = []  # text, which nobody can edit
+        self.events: list[JsonObject] = []  # only copies of these are handed out
         self._clock = clock
         self._journal = journal
         self._origin: float | None = None  # when the session's clock read 0; None while it stands
@@ -34,8 +34,8 @@ class Log:
 
     def emit(self, kind: str, body: JsonObject) -> Effects:
         """Write an event ahead, then let it take effect. The store keeps `body`'s values."""
-        event = {"seq": len(self.lines), "type": kind, "at_ms": self.now_ms(), **body}
-        effects = self._take(event, dump(event), self._journal)
+        event = {"seq": len(self.events), "type": kind, "at_ms": self.now_ms(), **body}
+        effects = self._take(event, self._journal)
         if self.machine.state in _STOPPED:
             self._origin = None
         elif self._origin is None:
@@ -47,18 +47,17 @@ class Log:
         log = Log(self.state.budget, self._clock, self._journal)
         for seq, given in enumerate(events):
             try:
-                line = dump(record(given))
-                event = load(line)
+                event = copy_event(record(given))
                 if event["seq"] != seq:
                     raise ValueError(f"its seq is {event['seq']!r}")
-                log._take(event, line, journal=None)
+                log._take(event, journal=None)
             except KeyError as error:
                 raise ValueError(f"event {seq}: no such field or open call: {error}") from None
             except (ValueError, TypeError, RecursionError) as error:
                 raise ValueError(f"event {seq}: {error}") from None
         return log
 
-    def _take(self, event: JsonObject, line: str, journal: Journal | None) -> Effects:
+    def _take(self, event: JsonObject, journal: Journal | None) -> Effects:
         taken, slot = self.store.read(event)
         try:
             stepped = self._step(taken, slot)
@@ -66,9 +65,9 @@ class Log:
             where = f"in {self.machine.state} at this point"
             raise ValueError(f"{event['type']} cannot happen {where}") from None
         if journal is not None:
-            journal(load(line))
+            journal(copy_event(event))
         self.store.keep(event, taken, slot)
-        self.lines.append(line)
+        self.events.append(event)
         return self._become(stepped, slot)
 
     def _step(self, event: Event, slot: Slot | None) -> Stepped:
@@ -94,7 +93,8 @@ class Log:
     def now_ms(self) -> int:
         if self._origin is None:
             return self.store.time_ms
-        return max(self.store.time_ms, round((self._clock() - self._origin) * 1000))
+        now, logged = round((self._clock() - self._origin) * 1000), self.store.time_ms
+        return now if now > logged else logged
 
     def used(self) -> Usage:
         session = self.state.session

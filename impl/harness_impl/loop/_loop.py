@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
 
-from harness_impl.loop._copies import expect, load
+from harness_impl.loop._copies import copy_event, expect
 from harness_impl.loop._engine import Engine, Planner, Reflect
 from harness_impl.loop._hooks import Hook
 from harness_impl.loop._log import Journal, Log
@@ -25,7 +25,7 @@ from harness_impl.loop._values import (
 from harness_spec import Json, JsonObject
 from harness_spec._codec import encode
 from harness_spec._json import copy_json
-from harness_spec.loop import Ending, Input, Reason, State, Topic, Usage, accepts
+from harness_spec.loop import Ending, Input, Reason, State, Usage, accepts
 from harness_spec.loop._decisions import extended
 from harness_spec.loop._events import Completed, Do
 from harness_spec.loop._step import takes_follow_up
@@ -73,13 +73,9 @@ class Loop:
         if max_refusals is not None and (type(max_refusals) is not int or max_refusals < 1):
             raise ValueError(f"max_refusals must be 1 or more, not {max_refusals!r}")
         budget = budget_of(Limits() if limits is None else expect(Limits, limits, "limits"))
-        log = Log(budget, clock or time.monotonic, journal)
-        self._engine = Engine(log, planner, reflect, max_refusals)
+        self._log = Log(budget, clock or time.monotonic, journal)
+        self._engine = Engine(self._log, planner, reflect, max_refusals)
         self._busy = _Busy()
-
-    @property
-    def _log(self) -> Log:
-        return self._engine.log
 
     @property
     def state(self) -> State:
@@ -110,13 +106,13 @@ class Loop:
         """Copies of the events logged so far, from number `offset` on."""
         if offset < 0:
             raise ValueError(f"offset must be 0 or more, not {offset}")
-        return map(load, self._log.lines[offset:])
+        return map(copy_event, self._log.events[offset:])
 
     def replay(self, events: Iterable[Json]) -> None:
         """Make this fresh loop the session that logged `events`. It calls none of your code."""
         with self._busy:
             self._admit(Input.RUN, "replay")
-            self._engine.log = self._log.replayed(events)
+            self._log = self._engine.log = self._log.replayed(events)
 
     def run(self, goal: Json) -> PullRequest | FinalResult:
         with self._busy:
@@ -232,7 +228,7 @@ class Loop:
         for call_id, answer in checked.items():
             slot, hooks = awaited[call_id], self._engine.hooks
             effects = self._log.emit(*_outcome_event(call_id, *answer))
-            if hooks.on[Topic.AFTER_TOOL_CALL] or hooks.on[Topic.ON_ERROR]:
+            if hooks.any:
                 self._engine.backlog.append((effects, slot))
                 if not hooks.any_async:  # which have to wait for `aresume`
                     self._now(self._engine.catch_up())

@@ -25,6 +25,7 @@ STOPS = {Result.ABORTED: "aborted", Result.BLOCKED: "blocked", Result.REJECTED: 
 _ERRORS = {"refused": Result.REFUSED, **dict.fromkeys(BAD_CALL, Result.BAD_CALL)}
 _ERRORS |= {error: result for result, error in STOPS.items()}
 _VERDICTS = {verdict.name.lower(): verdict for verdict in on.Verdict}
+_REQUESTED, _VALUE = Mark.REQUESTED, Result.VALUE  # to look a member up is slow in Python 3.11
 _NEW = _step.Call()
 
 
@@ -36,6 +37,7 @@ class Slot:
     call: Call  # as the planner or a reviewer wrote it, and then as it was requested
     final: Call  # as the hooks left it
     state: _step.Call = _NEW
+    edited: bool = False
     rejection: str = ""
 
 
@@ -66,9 +68,9 @@ class Store:
         """The record, and the call that it concerns. Nothing changes."""
         match kind := text(event, "type"):
             case "tool.call":
-                return Mark.REQUESTED, self.slots[text(event, "call")]
+                return _REQUESTED, self._slot(event)
             case "tool.result":
-                return Result.VALUE, self.slots[text(event, "call")]
+                return _VALUE, self._slot(event)
             case "tool.error":
                 return _ERRORS.get(text(event, "error"), Result.ERROR), self._slot(event)
             case "tool.deferred":
@@ -114,9 +116,11 @@ class Store:
         self.time_ms = expect(int, event["at_ms"], "at_ms")
         if slot is not None:
             self._keep_for_call(event, taken, slot)
+        if taken is not _REQUESTED and type(taken) is not Result:
+            self._keep_for_session(event, taken, slot)
+
+    def _keep_for_session(self, event: JsonObject, taken: on.Record, slot: Slot | None) -> None:
         match taken:
-            case Result() | Mark.REQUESTED:
-                pass
             case on.Started():
                 self.goal = event["goal"]
             case Mark.ASKED if self.plan.steps:
@@ -146,26 +150,26 @@ class Store:
 
     def _keep_for_call(self, event: JsonObject, taken: on.Record, slot: Slot) -> None:
         call = slot.call
-        if taken is Mark.REQUESTED:
-            slot.call = slot.final = _as_logged(call, event)
+        if taken is _REQUESTED:
+            slot.call = slot.final = _as_logged(slot.final, event)
+            slot.edited = False
             self.waiting.remove(slot)
             self.awaited[call.id] = slot
         elif taken is Result.DEFERRED:
             insort(self.waiting, self.awaited.pop(call.id), key=attrgetter("place"))
         elif isinstance(taken, Result):
-            failure = (
-                () if taken is Result.VALUE else (text(event, "error"), text(event, "message"))
-            )
+            failure = () if taken is _VALUE else (text(event, "error"), text(event, "message"))
             self.outcomes[call.id] = Outcome(call, event["value"], *failure)
             del self.slots[call.id]
             if self.awaited.pop(call.id, None) is None:
                 self.waiting.remove(slot)
         elif isinstance(taken, on.Paused):
-            slot.final = _as_logged(call, event)
+            slot.final, slot.edited = _as_logged(call, event), False
         elif isinstance(taken, on.Resumed):
             decision = record(event["decision"])
             if taken.verdict is on.Verdict.EDIT:
                 slot.call = slot.final = replace(slot.final, arguments=decision["arguments"])
+                slot.edited = True
             elif taken.verdict is on.Verdict.REJECT:
                 slot.rejection = text(decision, "reason")
 
@@ -180,6 +184,8 @@ class Store:
 
 
 def _as_logged(call: Call, event: JsonObject) -> Call:
+    if event["tool"] is call.tool and event["arguments"] is call.arguments:
+        return call
     return Call(text(event, "tool"), event["arguments"], call.ref, call.id)
 
 

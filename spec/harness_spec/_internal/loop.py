@@ -2,7 +2,9 @@
 
 from harness_spec._judges.loop.judge import LONG_PLAN, Judge, judge
 from harness_spec._judges.loop.rerun import judge_rerun
+from harness_spec.loop import _events as events
 from harness_spec.loop import _rules as rules
+from harness_spec.loop import _step as steps
 from harness_spec.loop import _trace as trace
 from harness_spec.loop._decisions import (
     extended,

@@ -95,7 +95,7 @@ class Do(StrEnum):
     RETURN = auto()  # the caller has control
     CALL_PLANNER = auto()
     REFLECT = auto()  # ask the caller's `reflect`
-    COMMIT = auto()  # write `Committed` for the draft
+    COMMIT_PLAN = auto()  # write `Committed` for the draft
     START_STEP = auto()  # write `StepStarted` for the plan's next step
     REPORT_CRASH = auto()  # to the on_error hooks
     LOG_CRASH = auto()  # to Python's logging, since a pause is impossible or already due

@@ -133,8 +133,8 @@ _UNDECIDED = (Standing.WAITING, Standing.EDITED)
 _REQUESTABLE = (*_UNDECIDED, Standing.ALLOWED)
 
 
-def _keeps_its_word(state: LoopState, event: Event, after: LoopState, effects: Effects) -> bool:
-    was, now = state.session, after.session
+def _keeps_its_word(state: LoopState, event: Event, result: Stepped) -> bool:
+    was, now, effects = state.session, result[0].session, result[1]
     if now.state is not was.state:  # only a record moves the machine, and it names the trigger
         return isinstance(effects[0], Trigger) and not isinstance(event, on.Tick)
     if effects is REQUEST:  # only a tick orders a request, and only of a call that may have one
@@ -142,11 +142,15 @@ def _keeps_its_word(state: LoopState, event: Event, after: LoopState, effects: E
     return True
 
 
-@ensure(lambda state, event, result: _keeps_its_word(state, event, *result))
+@ensure(_keeps_its_word)
 def step(state: LoopState, event: Event) -> Stepped:
-    match event:
+    match event:  # the three that every call needs come first
         case on.Tick():
             return _tick(state, event)
+        case Mark.REQUESTED:
+            return _requested(state)
+        case Result():
+            return _answered(state, event)
         case Guards():
             return _guarded(state, event)
         case on.Finished():
@@ -248,7 +252,7 @@ def _finished(state: LoopState, effect: Topic | Do) -> Stepped:
     if effect is Do.CALL_PLANNER:  # the session may have been closed while the planner thought
         return state, () if state.session.state is DONE else (Mark.DRAFTED,)
     if effect is Topic.AFTER_PLAN:
-        return state, (Do.COMMIT,)
+        return state, (Do.COMMIT_PLAN,)
     return state._replace(scratch=Scratch(announced=True)), ()
 
 
@@ -265,12 +269,8 @@ def _raised(session: Session, effect: Topic | Do) -> Effects:
 def _apply(state: LoopState, record: on.Record) -> Stepped:
     session = state.session
     match record:
-        case Result():
-            return _answered(state, record)
-        case Mark.REQUESTED:
-            return _requested(state)
         case on.Started():
-            return _move(LoopState(record.budget, session), Trigger.RUN, session)
+            return _move(state._replace(budget=record.budget), Trigger.RUN, session)
         case Mark.FOLLOWED_UP:
             return _followed_up(state)
         case on.Paused():
