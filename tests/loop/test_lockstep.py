@@ -4,10 +4,9 @@ A spy sees each event that the running loop feeds to the step, and each effect t
 """
 
 import json
+from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from harness_impl.loop import (
     Allow,
@@ -26,9 +25,7 @@ from harness_impl.loop import (
 from harness_spec.loop import Topic, _step
 from harness_spec.loop import _events as on
 
-ACTS = st.sampled_from([None] * 6 + ["change", HookAbort, HookReview, HookReview, RuntimeError])
-PLANS = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=3), min_size=1, max_size=3)
-LIMITS = st.builds(Limits, turns=st.none() | st.integers(0, 3), tool_calls=st.integers(0, 6))
+ACTS = [None] * 6 + ["change", HookAbort, HookReview, HookReview, RuntimeError]
 ERRORS = [None, None, "schema", "refused", "timeout", "budget_exceeded"]
 ORDERS = {on.Do.COMMIT_PLAN: on.Committed, on.Do.START_STEP: on.StepStarted}
 FROM_THE_CALLER = (on.Started, on.Resumed, on.Result)
@@ -123,10 +120,12 @@ def standings(log):
     return {name: slot.state.standing for name, slot in log.store.slots.items()}
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(PLANS, LIMITS, st.lists(ACTS, min_size=40), st.lists(st.integers(0, 6), min_size=12))
-def test_the_shell_does_what_the_step_orders_and_nothing_else(plans, limits, acts, choices):
-    watched, faults = Watched(plans, limits, acts), []
+@pytest.mark.parametrize("seed", range(30))
+def test_the_shell_does_what_the_step_orders_and_nothing_else(seed):
+    random = Random(seed)
+    plans = [random.choices(range(4), k=random.randint(1, 3)) for _ in range(3)]
+    limits = Limits(turns=random.choice([None, 0, 2]), tool_calls=random.randrange(7))
+    watched, faults = Watched(plans, limits, random.choices(ACTS, k=200)), []
 
     def settle(done, real=watched.settle):
         try:
@@ -135,7 +134,7 @@ def test_the_shell_does_what_the_step_orders_and_nothing_else(plans, limits, act
             faults.append((done, fault))
 
     watched.settle = settle
-    for choice in choices:
+    for choice in random.choices(range(7), k=30):
         if choice == 6:  # a power cut, which loses the last line
             watched.restore(list(watched.loop.events())[:-1])
             continue

@@ -124,7 +124,7 @@ BUGS = [
     Bug("loop.next_state", "Row((IDLE,), Trigger.RUN", "Row((IDLE, DONE), Trigger.RUN",
         "done-is-final"),
     Bug("loop.next_state", "Trigger.FINISH, (DONE,)", "Trigger.FINISH, (PLANNING,)",
-        "done-stays-reachable"),
+        "only-legal-transitions"),
     Bug("loop.accepts", "Input.RESUME if paused else Input.RUN", "Input.RUN",
         "contract inputs-agree-with-the-table"),
     Bug("loop.accepts", "if state in WORKING else Input.RESULT", "if state in WORKING else None",

@@ -8,6 +8,7 @@ from harness_impl.loop._copies import copy_event, record
 from harness_impl.loop._machine import StateMachine
 from harness_impl.loop._store import Slot, Store
 from harness_spec import Json, JsonObject
+from harness_spec._json import MAX_DEPTH, copy_json
 from harness_spec.loop import Budget, State, Trigger, Usage, _step
 from harness_spec.loop._events import Effects, Event
 from harness_spec.loop._step import LoopState, OutOfPlace, Stepped
@@ -15,6 +16,7 @@ from harness_spec.loop._step import LoopState, OutOfPlace, Stepped
 Journal: TypeAlias = Callable[[JsonObject], object]
 
 step = hot(_step.step)
+_EVENT_DEPTH = MAX_DEPTH + 5  # a plan's event holds arguments five levels down
 _STOPPED = (State.IDLE, State.DONE)
 _NO_CALL = _step.Call(_step.Standing.ANSWERED)
 
@@ -65,7 +67,7 @@ class Log:
             where = f"in {self.machine.state} at this point"
             raise ValueError(f"{event['type']} cannot happen {where}") from None
         if journal is not None:
-            journal(copy_event(event))
+            journal(record(copy_json(event, _EVENT_DEPTH)))
         self.store.keep(event, taken, slot)
         self.events.append(event)
         return self._become(stepped, slot)
