@@ -21,6 +21,7 @@ from harnesscheck._core.theorem import Clauses, Theorem, Unsplit, among, must, n
 from harnesscheck.loop._claims import LEGAL_MOVES
 
 _T = TypeVar("_T")
+_Actions = tuple[Topic | on.Do, ...]
 
 # What the theorems trust, under harness_impl.
 SHELL = ("loop/_engine.py", "loop/_log.py", "loop/_loop.py", "loop/_machine.py", "loop/_store.py")
@@ -102,8 +103,8 @@ class Move(NamedTuple):
     which: int  # of the event's variants
 
 
-_FINISHING = (on.Do.CALL_PLANNER, Topic.AFTER_PLAN, Topic.BEFORE_STEP)
-_RAISING = (on.Do.CALL_PLANNER, on.Do.REPORT_CRASH, Topic.ON_ERROR)
+_FINISHING: _Actions = (on.Do.CALL_PLANNER, Topic.AFTER_PLAN, Topic.BEFORE_STEP)
+_RAISING: _Actions = (on.Do.CALL_PLANNER, on.Do.REPORT_CRASH, Topic.ON_ERROR)
 _EVENTS: dict[Kind, Callable[[Move], on.Event]] = {
     Kind.TICK: lambda m: _Tick(m.now_ms, m.flag, m.max_refusals),
     Kind.GUARDS: lambda m: _pick(on.Guards, m),
