@@ -1,5 +1,6 @@
 import dataclasses
 import importlib
+import json
 import typing
 from enum import Enum
 from pathlib import Path
@@ -8,10 +9,13 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import initialize, rule, run_state_machine_as_test
 
-from harness_spec import PARTS
+from harness_spec import PARTS, RULES
 from harnesscheck._core.errors import UsageError
+from harnesscheck._core.part import Offer, load_part
 from harnesscheck._targets.reference import target as reference
 from harnesscheck.stateful import NotJudged, Violation, dispatch
+from stateful_tests.dispatch.mutants import FreesTheKeyOnACancel
+from stateful_tests.suite import mutants_of
 from tests.adoption import targets
 from tests.adoption.support import TARGETS, assert_the_wall_clock_runs, patchable
 
@@ -143,3 +147,65 @@ def test_an_unfair_or_broken_run_is_neither_passed_nor_blamed(step, target, comp
 def test_a_wrong_subclass_is_refused(attributes, complaint):
     with pytest.raises(UsageError, match=complaint):
         run(**attributes)
+
+
+def shrunk_failure(part, mutant, **attributes):
+    module = importlib.import_module(f"harnesscheck.stateful.{part}")
+    target = next(each.target for each in mutants_of(part) if each.name == mutant)
+    machine = type("Mine", (module.Machine,), {"target": target, **attributes})
+    search = settings(
+        FEW, max_examples=300, stateful_step_count=20, phases=[Phase.generate, Phase.shrink]
+    )
+    with pytest.raises(Violation) as caught:
+        run_state_machine_as_test(machine, settings=settings(search, report_multiple_bugs=False))
+    notes = "\n".join(caught.value.__notes__)
+    program = notes[notes.index("state = Mine()") : notes.index("state.teardown()")]
+    return caught.value, program, {**vars(module), "Mine": machine}
+
+
+@pytest.mark.parametrize(
+    ("part", "mutant", "invariant", "most_steps"),
+    [
+        pytest.param(
+            "dispatch", "frees_the_key_on_a_cancel", "at_most_once", 3, marks=pytest.mark.slow
+        ),
+        ("gate", "refusal_is_a_zero_row", "refusal_never_in_ledger", 1),
+        pytest.param(
+            "loop", "abort_is_only_reported", "runs_only_if_allowed", 2, marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_a_breach_stops_at_its_invariant_and_prints_a_program_that_fails_again(
+    part, mutant, invariant, most_steps
+):
+    others = {rule.id for rule in RULES.values() if not rule.invariant}
+    error, program, names = shrunk_failure(part, mutant, ignore=others)
+    assert error.rule == f"{part}.{invariant.replace('_', '-')}"
+    assert "Draw" not in program
+    with pytest.raises(Violation, match=error.rule):
+        exec(program + "state.teardown()", names)
+    assert len(json.loads(str(error).split("    file    ")[1])["steps"]) <= most_steps
+
+
+def test_an_invariant_fails_at_its_step_unless_the_spec_is_older():
+    class Mine(dispatch.Machine):
+        target = FreesTheKeyOnACancel.target()
+
+    def pay_twice(state):
+        call = state.submit("charge", keyed=True)
+        state.at_most_once()
+        state.cancel(call)
+        state.submit_again(call)
+        state.at_most_once()
+
+    with pytest.raises(Violation, match=r"dispatch\.at-most-once"):
+        pay_twice(Mine())
+    older = type("Older", (Mine,), {"spec": "1.0"})()
+    pay_twice(older)
+    older.teardown()
+
+
+@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("effort", ["quick", "normal", "deep"])
+def test_every_machine_runs_at_every_effort(part, effort):
+    assert load_part(part).plan(effort, Offer()).examples > 0

@@ -145,7 +145,7 @@ class StepGenerator(ABC, Generic[Setup, Step, Fact]):
 
     @classmethod
     def moves(cls) -> Mapping[str, int]:
-        """Each move's weight. Random walks take the moves; the machine has a rule for each."""
+        """Each move's weight. Random walks take the moves; so does the machine."""
         members = ((name, getattr(cls, name)) for name in dir(cls))
         return {name: member.weight for name, member in members if hasattr(member, "weight")}
 
@@ -218,6 +218,8 @@ class Part(Generic[Setup, Step, Fact]):
     # How far a scenario fills its store (0 if it is none of those), and the same at another size.
     size: Callable[[Scenario[Setup, Step]], int] = lambda scenario: 0
     resized: Callable[[Scenario[Setup, Step], int], Scenario[Setup, Step]] = lambda same, _: same
+    # A subclass of the machine with rules written for this part. Import it late.
+    machine: Callable[[], type] | None = None
     plan: Callable[[Effort, Offer], Plan]
 
     # Plainer variants to try, besides deleting steps. Repeating it must come to an end.

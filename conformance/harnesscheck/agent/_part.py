@@ -15,7 +15,7 @@ from harnesscheck.agent._world import AgentWorld
 
 # Sized for frameworks, where a scenario costs a hundred times what it does on a bare harness.
 _PLANS = {
-    "quick": Plan(depth=2, walks=40, examples=0, moves=4),
+    "quick": Plan(depth=2, walks=40, examples=3, moves=4),
     "normal": Plan(depth=4, walks=600, examples=30, moves=6),
     "deep": Plan(depth=6, walks=6_000, examples=300, moves=10),
 }

@@ -45,6 +45,12 @@ def _control(offer: Offer, run: Callable[[Scenario[Setup, Step]], Sequence[Fact]
         raise AdapterError(f"a plain, valid call got {got} and never reached its handler")
 
 
+def _machine() -> type:
+    from harnesscheck.dispatch._machine import DispatchRules
+
+    return DispatchRules
+
+
 PART = Part[Setup, Step, Fact](
     name="dispatch",
     setup_shape=Setup,
@@ -62,6 +68,7 @@ PART = Part[Setup, Step, Fact](
     pick_setup=pick_setup,
     validator=DispatchFactValidator,
     generator=DispatchGenerator,
+    machine=_machine,
     plan=_plan,
     simpler=simpler,
     narrate=narrate,

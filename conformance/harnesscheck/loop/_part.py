@@ -23,7 +23,7 @@ from harnesscheck.loop._wire_checks import LoopFactValidator
 from harnesscheck.loop._world import World
 
 _PLANS = {
-    "quick": Plan(depth=2, walks=60, examples=0, moves=10),
+    "quick": Plan(depth=2, walks=60, examples=5, moves=10),
     "normal": Plan(depth=3, walks=700, examples=60, moves=14),
     "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24),
 }

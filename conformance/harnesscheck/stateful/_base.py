@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import ClassVar, Generic, cast
 
-from harness_spec import RULES, Level
+from harness_spec import RULES, VERSION, Level
 from harness_spec._internal import Finding
 from harnesscheck._core.errors import AbortedRun, UsageError
 from harnesscheck._core.part import Setup, SomeScenario, Step, load_part
@@ -17,7 +17,7 @@ from harnesscheck._search.run import Outcome, SystemUnderTest
 from harnesscheck._search.shrink import counterexample
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.target import Target
-from harnesscheck._verify.verify import find_rule
+from harnesscheck._verify.verify import Settings, find_rule
 
 
 class Violation(AssertionError):
@@ -34,6 +34,7 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
     target: ClassVar[Target]
     strict: ClassVar[bool] = False  # fail on a SHOULD too
     ignore: ClassVar[Collection[str]] = ()  # the ids of rules not to fail on
+    spec: ClassVar[str] = VERSION  # rules newer than this are left out
     _part: ClassVar[str]
 
     def __init_subclass__(cls, part: str | None = None) -> None:
@@ -52,6 +53,7 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
         if isinstance(self.ignore, str):
             raise UsageError(f"{name}.ignore must be a set of ids, such as {{{self.ignore!r}}}")
         self._ignored = {find_rule(rule).id for rule in self.ignore}
+        self._binding = Settings(spec=self.spec).rules_of(self._part)
         super().__init__(SystemUnderTest.of(subject, self._part))
 
     def choose_setup(self, suggested: Setup) -> Setup:
@@ -60,8 +62,10 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
 
     def step(self, step: Step) -> None:
         """Take one step, from a rule of your own. One that makes no sense now does nothing."""
-        self._begin(lambda options: options[0])  # if this rule is an `initialize` that came first
-        self._act(lambda run: run.step(step))
+        self._step(step)
+
+    def _is_fatal(self, breach: Finding) -> bool:
+        return self._counts(breach)
 
     def _chosen(self, suggested: object) -> object:
         return self.choose_setup(cast(Setup, suggested))
@@ -70,7 +74,11 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
         if why := obstacle(Saved(self._part, outcome.scenario), self._sut.offer):
             raise NotJudged(f"this set-up or these steps need a feature; {why}")
         counting = filter(self._counts, outcome.findings)
-        finding = min(counting, key=lambda f: (len(f.unless), f.fact), default=None)
+        finding = min(
+            counting,
+            key=lambda f: (not RULES[f.rule].invariant, len(f.unless), f.fact),
+            default=None,
+        )
         if finding is not None:
             found = counterexample(self._sut, outcome, finding)
             lines = list(violation(RULES[finding.rule], found, colour=False))
@@ -81,7 +89,8 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
             raise error
 
     def _counts(self, finding: Finding) -> bool:
-        binding = self.strict or RULES[finding.rule].level is Level.MUST
+        rule = RULES[finding.rule]
+        binding = rule in self._binding and (self.strict or rule.level is Level.MUST)
         return binding and self._ignored.isdisjoint({finding.rule, *finding.unless})
 
     def _lost(self, scenario: SomeScenario, aborted: AbortedRun) -> None:

@@ -11,6 +11,7 @@ from harness_spec._internal.dispatch import (
     Submit,
     ToolSpec,
 )
+from harnesscheck.dispatch._machine import DispatchRules
 from harnesscheck.stateful._base import TargetMachine
 
 __all__ = [
@@ -27,5 +28,5 @@ __all__ = [
 ]
 
 
-class Machine(TargetMachine[Setup, Step], part="dispatch"):
+class Machine(TargetMachine[Setup, Step], DispatchRules, part="dispatch"):
     """Subclass it, and set `target`."""

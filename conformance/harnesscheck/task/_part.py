@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _PLANS: Mapping[Effort, Plan] = {
-    "quick": Plan(depth=1, walks=120, examples=0, moves=8),
+    "quick": Plan(depth=1, walks=120, examples=5, moves=8),
     "normal": Plan(depth=2, walks=1000, examples=100, moves=10),
     "deep": Plan(depth=6, walks=20_000, examples=2000, moves=12),
 }
