@@ -1,5 +1,6 @@
 """The forms in which a secret reaches a line of the log."""
 
+import asyncio
 import base64
 import html
 import itertools
@@ -10,8 +11,10 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from harness_impl import Call, Harness, Policy, Step, Tool
 from harness_impl._log import Redactor
 from harness_impl.gate._tokens import MARK
+from harness_impl.loop import ScriptedPlanner
 
 SECRET = "p@ss w/\u00e9'\"\\+\U0001f600\u00fc-xyzzy"
 
@@ -150,3 +153,25 @@ def test_pieces_of_an_earlier_match_go_from_an_error_that_quotes_it_in_part():
     redactor = Redactor([re.compile(r"\d{16}")])
     redactor.line({"arguments": {"note": "4111222233334444"}})
     assert redactor.line({"message": "411122223333 ..."}) == {"message": "[redacted] ..."}
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["result", "error"])
+@pytest.mark.parametrize("secret", [re.compile(r"\b\d{16}\b"), "7777777777777777"], ids=str)
+def test_no_cap_leaves_a_piece_of_a_card_number_in_a_sessions_log(tmp_path, secret, fails):
+    async def look_up(arguments):
+        text = "card 7777777777777777 " + "x" * 99
+        if fails:
+            raise OSError(text)
+        return text
+
+    seen_in_part = 0
+    for cap in range(1, 72, 5):
+        planner, log = ScriptedPlanner([Step([Call("t")])]), tmp_path / str(cap)
+        policy = Policy(output_cap=cap, count_tokens=len)
+        harness = Harness(planner, [Tool("t", look_up)], policy, log=log, redact=[secret])
+        asyncio.run(harness.run("go"))
+        (outcome,) = planner.requests[-1].history[0].outcomes
+        seen_in_part += 0 < (outcome.value or outcome.message).count("7") < 16
+        lines = map(json.loads, log.read_bytes().splitlines())
+        assert "7" not in str([(line.get("value"), line.get("message")) for line in lines]), cap
+    assert seen_in_part >= 3

@@ -133,7 +133,9 @@ class SessionCall(Execution):
             more["shared"] = True
         if self._earned_row:
             assert isinstance(self._ending, Ok)
-            shown = self._session.chain.book(self._verdict, as_text(self._ending.result))
+            output = as_text(self._ending.result)
+            shown = self._session.chain.book(self._verdict, output)
+            self._note_cut(output, shown.text)
             if (row := shown.row) is not None:
                 more["row"] = {"turn": row.turn, "tool": row.tool, "tokens": row.tokens}
             return Outcome(self.call, shown.text), more
@@ -151,8 +153,13 @@ class SessionCall(Execution):
         text = why.message.removesuffix(end)
         if count(text + end) > cap:
             end = "" if count(end) > cap else end
-            text = cut(text, cap, lambda start: count(start + end))
+            whole, text = text, cut(text, cap, lambda start: count(start + end))
+            self._note_cut(whole, text + end)
         return why.name or why.kind.value, text + end
+
+    def _note_cut(self, whole: str, shown: str) -> None:
+        if (writer := self._session.writer) is not None:
+            writer.redactor.note_cut(whole, shown)
 
 
 def _decision_json(decision: GateDecision) -> JsonObject:
