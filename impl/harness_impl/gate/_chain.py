@@ -163,7 +163,7 @@ def _ask(gate: Gate, call: Call, ledger: Ledger) -> str | None:
 def _describe(error: Exception) -> str:
     try:
         return f"{type(error).__name__}: {error}"
-    except Exception:  # its own __str__ is broken
+    except (Exception, SystemExit):  # its own __str__ is broken
         return type(error).__name__
 
 

@@ -62,5 +62,5 @@ class Hooks:
 def describe(source: str, error: BaseException) -> str:
     try:
         return f"{source} raised {type(error).__name__}: {error}"
-    except Exception:  # its __str__ is the user's code too
+    except (Exception, SystemExit):  # its __str__ is the user's code too
         return f"{source} raised {type(error).__name__}"
