@@ -33,6 +33,7 @@ EXPECTED = {
     "two-results-in-one-turn": [1, 2],
     "output-over-the-cap": [8, 8],
     "no-room-for-any-output": [0],
+    "no-room-for-the-rest-of-a-batch": [3, 0],
     "no-room-for-a-mark": [2],
     "share-reached-by-two-results": [1, 1, "per-tool"],
     "two-custom-gates-deny": ["guard"],

@@ -69,6 +69,9 @@ _CASES = {
     "two-results-in-one-turn": _case(Setup(), Ask(1, "read"), Ask(1, "read", tokens=2)),
     "output-over-the-cap": _case(Setup(cap=8), Ask(1, "read", tokens=8), Ask(2, "read", tokens=9)),
     "no-room-for-any-output": _case(Setup(cap=0, budget=5), Ask(1, "read", tokens=9)),
+    "no-room-for-the-rest-of-a-batch": _case(
+        Setup(cap=8, budget=3), Ask(1, "read", tokens=3), Ask(1, "write", tokens=9)
+    ),
     "no-room-for-a-mark": _case(Setup(cap=8, budget=2), Ask(1, "read", tokens=9)),
     "share-reached-by-two-results": _case(
         Setup(shares={"write": 2}), Ask(1, "write"), Ask(2, "write"), Ask(3, "write")
