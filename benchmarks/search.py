@@ -8,8 +8,10 @@ from harnesscheck._core.part import Effort
 from harnesscheck._isolation.pool import Pool
 from harnesscheck._isolation.worker import Source
 from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._verify.part_search import PartSearch
 from harnesscheck._verify.report import Verdict
-from harnesscheck._verify.verify import PartSearch, Settings, verify
+from harnesscheck._verify.settings import Settings
+from harnesscheck._verify.verify import verify
 from stateful_tests.dispatch.mutants import ReservesTheKeyAfterQueueing
 
 RACY = ReservesTheKeyAfterQueueing.target()

@@ -24,7 +24,8 @@ from harnesscheck._search.run import Subject
 from harnesscheck._search.tally import Lost
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
-from harnesscheck._verify.verify import PartSearch, Settings
+from harnesscheck._verify.part_search import PartSearch
+from harnesscheck._verify.settings import Settings
 from stateful_tests.suite import mutants_of, violated
 
 _Result = TypeVar("_Result")
@@ -58,8 +59,8 @@ def blamed(args: argparse.Namespace, which: tuple[str, int]) -> Counter[str]:
             # The same units as `verify` runs, with the dearest put off: most mutants never need it.
             for unit in chain(*shallow, walks, deepest, machine):
                 search.search([unit], str)
-                search.shrink()
-                if not in_full and search.counterexample(mutant.rule):
+                search.evidence.establish()
+                if not in_full and search.evidence.counterexample(mutant.rule):
                     break
             seeds.update(violated(search.report()).keys())
     return seeds

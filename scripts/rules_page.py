@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness_spec import FEATURES, PARTS, RULES, VERSION, Rule
 from harness_spec._catalogue import TERMS
+from harness_spec._judges.blame import EXEMPT
 from harnesscheck._prove.claims import STATED
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -36,8 +37,8 @@ Spec version {VERSION}: {len(RULES)} rules in five parts: {_LINKS}.
 - A judge allows everything that a rule's sentence allows. Message texts, exact delays, the order of
   queued calls and extra events are the implementation's own. Where several refusals apply, any is
   legal unless a rule orders them.
-- A fault that shows only in a situation that a SHOULD describes (a cancel, a stubborn handler, a
-  crashing hook, an unusual id) is reported under that SHOULD, not under a MUST.
+- A cancel, a restart or a crashing hook excuses nothing: a rule that fails after one is violated.
+  The few exceptions are listed with their rules, as "Not judged".
 
 There are three budgets: the dispatcher's *call budget*, the gates' *token budget* and the loop's
 *session budget*. A *turn* is one step of the loop; asking the model is a *model request*.
@@ -63,6 +64,11 @@ def _rule(rule: Rule) -> str:
         "Why": rule.why,
         "Usual fix": rule.fix,
         "Note": rule.note,
+        "Not judged": ", ".join(
+            f"where [{situation}](#{situation.replace('.', '')}) is broken instead"
+            for situation, rules in EXEMPT.items()
+            if rule.id in rules
+        ),
         "Judged in": _links(judged_in(rule.part)[rule.id]),
         "Proved by": _links(_proved_in(rule)),
     }

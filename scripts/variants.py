@@ -18,7 +18,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from harnesscheck._search.units import Enumeration, Fixed
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
-from harnesscheck._verify.verify import PartSearch, Settings
+from harnesscheck._verify.part_search import PartSearch
+from harnesscheck._verify.settings import Settings
 from scripts.mutants import Remembering
 from stateful_tests.suite import violated
 from stateful_tests.variants.catalogue import NAMES, complaints, load, part_of

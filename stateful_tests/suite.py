@@ -5,7 +5,8 @@ import importlib
 from harnesscheck._isolation.pool import Here
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify.report import Verdict
-from harnesscheck._verify.verify import Settings, verify
+from harnesscheck._verify.settings import Settings
+from harnesscheck._verify.verify import verify
 
 
 def check(target, part, **settings):

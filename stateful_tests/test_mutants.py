@@ -1,14 +1,31 @@
 """Every rule can fail, and a defect is blamed only under the rules that it breaks."""
 
-import pytest
+from contextlib import contextmanager
+from unittest import mock
 
-from harness_spec import PARTS, RULES
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_spec import PARTS, RULES, VERSION
+from harnesscheck._cli.replay import sorted_out
+from harnesscheck._search.replay import Replay
+from harnesscheck._search.run import Run, SystemUnderTest
+from harnesscheck._search.units import Walks
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify import part_search
+from harnesscheck._verify.report import Report, Verdict, exit_status
 from stateful_tests.suite import check, mutants_of, violated
 
 MUTANTS = [
     pytest.param(part, mutant, id=f"{part}-{mutant.name}")
     for part in PARTS
     for mutant in mutants_of(part)
+]
+WITH_MONITORS = [
+    case.values
+    for case in MUTANTS
+    if any(RULES[rule].invariant for rule in (case.values[1].rule, *case.values[1].also))
 ]
 
 
@@ -19,6 +36,48 @@ def test_every_rule_has_a_mutant():
 @pytest.mark.slow
 @pytest.mark.parametrize(("part", "mutant"), MUTANTS)
 def test_a_mutant_is_caught_under_its_rule_and_no_unlisted_one(part, mutant):
-    blamed = set(violated(check(mutant.target, part)))
+    with recorded_failures() as failed:
+        report = check(mutant.target, part)
+    blamed = set(violated(report))
     assert mutant.rule in blamed
     assert blamed <= {mutant.rule, *mutant.also}
+    assert_nothing_is_excused(mutant, report, failed)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=15)
+@given(st.sampled_from(WITH_MONITORS), st.integers(0, 2**20))
+def test_whenever_a_monitor_fires_the_run_exits_1(case, seed):
+    part, mutant = case
+
+    def a_few_walks(part, offer, plan, seed, fixed):
+        return [[Walks(part.name, seed, range(25), plan.moves)]]
+
+    with recorded_failures() as failed, mock.patch.object(part_search, "waves", a_few_walks):
+        report = check(mutant.target, part, seed=seed)
+    assert_nothing_is_excused(mutant, report, failed)
+
+
+@contextmanager
+def recorded_failures():
+    """Every rule that fails in any run, as the judges and monitors saw it, before any tallying."""
+    failed, finish = set(), Run.finish
+
+    def recording(run):
+        outcome = finish(run)
+        failed.update(finding.rule for finding in outcome.findings)
+        return outcome
+
+    with mock.patch.object(Run, "finish", recording):
+        yield failed
+
+
+def assert_nothing_is_excused(mutant, report, failed):
+    verdicts = {result.rule.id: result.verdict for result in report.rules}
+    assert [rule for rule in failed if verdicts[rule] is Verdict.HOLDS] == []
+    if fired := [rule for rule in failed if RULES[rule].invariant]:
+        assert {verdicts[rule] for rule in fired} == {Verdict.VIOLATED}
+        assert exit_status(Report("test", VERSION, 0, "quick", (report,)), strict=False) == 1
+    sut = SystemUnderTest.of(InProcess(mutant.target), report.name)
+    for rule, found in violated(report).items():
+        in_replay, _ = sorted_out(Replay(report.name, found.scenario)(sut), RULES, rule)
+        assert rule in in_replay and in_replay.keys() <= violated(report).keys()

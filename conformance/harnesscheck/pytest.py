@@ -46,6 +46,7 @@ def rule_tests(
     spec: str | None = None,
     baseline: str | None = None,
     shards: int | None = None,
+    fail_on: Literal["must", "should"] | None = None,
 ) -> Callable[..., None]:
     """A parametrised test. Give it a name that begins with `test_`.
 

@@ -21,8 +21,9 @@ from harnesscheck._search.units import Fixed, Unit
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.target import Target
+from harnesscheck._verify.part_search import PartSearch
 from harnesscheck._verify.report import Report, exit_status
-from harnesscheck._verify.verify import PartSearch, Settings, _Control
+from harnesscheck._verify.settings import Settings
 
 # For one scenario. The longest takes under a second of CPU; the wall clock is for a deadlock.
 _CPU_SECONDS, _WALL_SECONDS, _MEMORY_BYTES = 3, 60, 2 << 30
@@ -75,9 +76,9 @@ def examine(part: str, settings: Settings, module: str = "", source: str = "") -
 
 
 def _search(runner: "_Timed", part: str, settings: Settings) -> Fate:
-    """`PartSearch.conduct`, but a finding is only confirmed, not shrunk, and ends the search."""
+    """`PartSearch.run`, but a finding is only confirmed, not shrunk, and ends the search."""
     search = PartSearch(runner, part, settings)
-    list(runner.run([_Control(part)]))
+    search.control()
     for unit in _units(search):
         search.search([unit], str)
         for charge in search.tally.standing():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harnesscheck._cli import main
-from harnesscheck._verify import verify
+from harnesscheck._verify import part_search
 
 
 @dataclass
@@ -51,5 +51,5 @@ def cli(capsys):
 @pytest.fixture
 def only_fixed_cases(monkeypatch):
     """For tests whose subject is not the search."""
-    waves = verify.waves
-    monkeypatch.setattr(verify, "waves", lambda *arguments: waves(*arguments)[:1])
+    waves = part_search.waves
+    monkeypatch.setattr(part_search, "waves", lambda *arguments: waves(*arguments)[:1])

@@ -17,7 +17,7 @@ from harnesscheck._isolation.pool import Here
 from harnesscheck._search.tally import Lost
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.loader import load_target
-from harnesscheck._verify import verify
+from harnesscheck._verify import part_search, verify
 from tests.adoption.targets import HOSTILE
 
 ROOT = Path(__file__).parents[2]
@@ -34,9 +34,9 @@ def python(*words, **options):
 @functools.cache
 def report_of(target):
     """From the fixed cases alone, in this process."""
-    waves = verify.waves
+    waves = part_search.waves
     with (
-        mock.patch.object(verify, "waves", lambda *arguments: waves(*arguments)[:1]),
+        mock.patch.object(part_search, "waves", lambda *arguments: waves(*arguments)[:1]),
         mock.patch.object(sys, "path", list(sys.path)),
     ):
         return verify.verify(Here(InProcess(load_target(target))), target, verify.Settings())

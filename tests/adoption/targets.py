@@ -95,6 +95,11 @@ def wait_for_ctrl_c():
     spin()
 
 
+def spinning_gate(setup):
+    """Only once the search has begun: the first, plain call of every part comes before that."""
+    return reference_gate.adapter(setup) if next(_calls) < 10 else wait_for_ctrl_c()
+
+
 def raise_hostile(reply):
     if isinstance(reply, Error) and reply.kind == "internal":
         raise RuntimeError(HOSTILE + "漢字" * 50)
@@ -134,9 +139,7 @@ often_crashes = Target(
 )
 flaky = Target(dispatch=altered(wrong_once), features=FEATURES)
 hostile = Target(dispatch=altered(raise_hostile), features=FEATURES)
-spins_in_the_gate = Target(
-    dispatch=altered(wrong_code), gate=lambda setup: wait_for_ctrl_c(), features=FEATURES
-)
+spins_in_the_gate = Target(dispatch=altered(wrong_code), gate=spinning_gate, features=FEATURES)
 
 # One target at several points in its history, for baselines.
 sound = Target(dispatch=reference.adapter, features=FEATURES)
@@ -144,6 +147,8 @@ faulty = Target(dispatch=altered(wrong_code), features=FEATURES)
 worse = replace(faulty, dispatch=lambda setup: faulty.dispatch(replace(setup, key_lifetime=10**9)))
 without_cancel = replace(faulty, features=FEATURES - {"cancel"})
 without_codes = replace(faulty, features=FEATURES - {"codes"})
+without_codes_but_sound = replace(sound, features=FEATURES - {"codes"})
+featureless = Target(dispatch=reference.adapter)
 without_dispatch = Target(gate=reference_gate.adapter)
 never_expires = Target(
     dispatch=lambda setup: reference.adapter(replace(setup, key_lifetime=10**9)), features=FEATURES

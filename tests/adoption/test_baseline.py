@@ -28,7 +28,7 @@ def reasons():
 
 
 def test_a_known_violation_passes_and_shows_even_if_the_search_would_miss_it(verify, monkeypatch):
-    monkeypatch.setattr("harnesscheck._verify.verify.waves", lambda *arguments: [])
+    monkeypatch.setattr("harnesscheck._verify.part_search.waves", lambda *arguments: [])
     ran = verify("faulty", "--rule", "dispatch.error-codes", "--strict")
     assert ran.status == 0
     assert "violated dispatch.error-codes (MUST) known: Old clients rely on code 1." in ran.words

@@ -130,8 +130,8 @@ def test_a_violation_stands_though_shrinking_it_kills_the_worker(only_fixed_case
 
 @slow
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_ctrl_c_leaves_a_partial_report_marked_as_such_and_no_worker(name):
+@pytest.mark.parametrize(("name", "times"), [("SIGINT", 1), ("SIGINT", 2), ("SIGTERM", 2)])
+def test_ctrl_c_leaves_a_partial_report_marked_as_such_and_no_worker(name, times):
     files = [
         "--json",
         "r.json",
@@ -151,7 +151,9 @@ def test_ctrl_c_leaves_a_partial_report_marked_as_such_and_no_worker(name):
     )
     while process.poll() is None and not Path("spinning").exists():
         time.sleep(0.05)
-    process.send_signal(getattr(signal, name))
+    for _ in range(times):  # GNU `timeout` sends two
+        process.send_signal(getattr(signal, name))
+        time.sleep(0.002)
     out, _ = process.communicate(timeout=60)
     report = json.loads(Path("r.json").read_text())
     verdicts = {rule["id"]: rule["verdict"] for rule in report["rules"]}

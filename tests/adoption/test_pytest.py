@@ -11,6 +11,7 @@ from harnesscheck._core.errors import UsageError
 from harnesscheck._isolation.pool import Here
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify import verify
+from harnesscheck._verify.part_search import PartSearch
 from harnesscheck.pytest import rule_tests
 from tests.adoption import targets
 from tests.adoption.support import ROOT, TARGETS, python
@@ -20,12 +21,12 @@ CONFTEST = """
 import os
 from harnesscheck import _verify
 
-def waves(part, *rest, whole=verify.waves):
+def waves(part, *rest, whole=part_search.waves):
     with open("searches", "a") as file:
         print(part.name, os.environ.get("PYTEST_XDIST_WORKER", "main"), file=file)
     return whole(part, *rest)[:1]
 
-verify.waves = waves
+part_search.waves = waves
 """
 NEIGHBOURS = """
 import asyncio, pytest
@@ -131,7 +132,7 @@ def test_each_verdict_becomes_its_outcome(only_fixed_cases):
 def test_shards_share_out_the_whole_search_and_each_has_the_fixed_cases():
     def units(shard):
         settings = verify.Settings(effort="deep", shard=shard)
-        search = verify.PartSearch(Here(InProcess(targets.sound)), "dispatch", settings)
+        search = PartSearch(Here(InProcess(targets.sound)), "dispatch", settings)
         waves = [[repr(unit) for unit in wave] for wave in search.waves]
         return waves[:2], [unit for wave in waves[2:] for unit in wave]
 

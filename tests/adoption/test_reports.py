@@ -37,7 +37,7 @@ def test_junit_has_a_case_for_each_rule_with_the_counterexample():
     report = report_of(NAIVE)
     root = ElementTree.fromstring(as_junit(report, NO_FILES, strict=False))
     cases = {case.get("name"): case for case in root.iter("testcase")}
-    assert list(cases) == [result.rule.id for result in report.rules]
+    assert list(cases) == [result.rule.id for result in report.parts[0].rules]
     assert "call #3 asks for charge" in cases["dispatch.key-collapses"].find("failure").text
     assert "'codes'" in cases["dispatch.error-codes"].find("skipped").get("message")
     assert "violated SHOULD" in cases["dispatch.key-expires"].find("skipped").get("message")
@@ -86,7 +86,7 @@ def test_a_targets_text_stays_text_in_every_report():
 
 def test_the_terminal_report_names_what_was_verified():
     report = replace(report_of(NAIVE), target="a.py")
-    assert "target: a.py (spec 1.0, effort normal, seed 0)" in as_text(report, NO_FILES, False)
+    assert "target: a.py (spec 1.1, effort normal, seed 0)" in as_text(report, NO_FILES, False)
 
 
 def test_the_terminal_report_fits_80_columns():

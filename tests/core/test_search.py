@@ -72,7 +72,7 @@ def test_shrinking_keeps_only_the_steps_that_matter():
 def test_a_fault_that_needs_no_special_situation_goes_to_the_plain_rule():
     charge, scenario = Charge(SHOULD.id, (MUST.id,)), Scenario(None, tuple("cab"))
     tally = Tally(failing={charge: [scenario]})
-    tally.add(Shrink("dispatch", charge, (scenario,))(sut_with(b_after_a_fails)).plainer)
+    tally.add(Shrink("dispatch", charge, (scenario,))(sut_with(b_after_a_fails)).seen)
     assert tally.standing() == [Charge(MUST.id, ())]
 
 

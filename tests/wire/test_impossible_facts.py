@@ -16,7 +16,8 @@ from harnesscheck._isolation.pool import Here
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.reference import target as reference
 from harnesscheck._targets.wire.remote import blaming_the_facts, facts_in
-from harnesscheck._verify.verify import Settings, verify
+from harnesscheck._verify.settings import Settings
+from harnesscheck._verify.verify import verify
 from stateful_tests.suite import mutants_of
 from tests.wire.support import ROOT, cli, command
 

@@ -10,7 +10,8 @@ from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.reference import target as reference
 from harnesscheck._targets.wire.remote import Remote
-from harnesscheck._verify.verify import Settings, verify
+from harnesscheck._verify.settings import Settings
+from harnesscheck._verify.verify import verify
 from stateful_tests.suite import mutants_of, not_holding, violated
 from tests.wire import targets
 from tests.wire.support import ROOT, serving

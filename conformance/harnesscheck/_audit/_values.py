@@ -1,7 +1,6 @@
 """What an audit keeps of a call, and what it reports."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness_impl._log import records
@@ -33,7 +32,7 @@ class Breaches(Judgement):
 
     line = 0
 
-    def check(self, rule: Rule, holds: bool, fact: int, message: str, **_: Sequence[Rule]) -> bool:
+    def check(self, rule: Rule, holds: bool, fact: int, message: str, **_: object) -> bool:
         return self.demand(rule, holds, message)
 
     def demand(self, rule: Rule, holds: bool, message: str) -> bool:

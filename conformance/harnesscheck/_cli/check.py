@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from harness_spec import Level
 from harnesscheck._cli.config import Config
 from harnesscheck._core.errors import UsageError
 from harnesscheck._isolation.pool import Pool
 from harnesscheck._isolation.worker import Source
 from harnesscheck._reporting import baseline as baselines
 from harnesscheck._verify.report import Report
-from harnesscheck._verify.verify import Settings, Unfinished, verify
+from harnesscheck._verify.settings import Settings
+from harnesscheck._verify.verify import Unfinished, verify
 
 
 def check(
@@ -36,6 +38,7 @@ def check(
             if path is not None:
                 fault.report = baselines.applied(baseline, stale, fault.report)
             raise
+    report = replace(report, fail_on=Level(config.fail_on.upper()))
     if path is None:
         return report
     if write_baseline and not report.interrupted:

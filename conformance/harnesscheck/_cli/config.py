@@ -13,7 +13,7 @@ from harnesscheck._core.errors import UsageError
 from harnesscheck._core.part import Effort
 from harnesscheck._core.text import did_you_mean
 from harnesscheck._isolation.pool import STEP_TIMEOUT
-from harnesscheck._verify.verify import Settings
+from harnesscheck._verify.settings import Settings
 
 PART_TIMEOUTS: Mapping[Effort, float] = {"quick": 300, "normal": 900, "deep": 14_400}
 _PATHS = ("baseline", "out", "json", "junit", "html")
@@ -28,6 +28,7 @@ class Config:
     effort: Effort = "normal"
     seed: int = 0
     strict: bool = False
+    fail_on: str = "must"
     spec: str = VERSION
     jobs: int = 1
     step_timeout: float = STEP_TIMEOUT
@@ -143,6 +144,7 @@ _KINDS: Mapping[str, tuple[str, Callable[[object], bool]]] = {
     "effort": ("quick, normal or deep", lambda value: value in get_args(Effort)),
     "seed": ("a whole number", lambda value: type(value) is int),
     "strict": ("true or false", lambda value: type(value) is bool),
+    "fail_on": ("must or should", lambda value: value in ("must", "should")),
     "jobs": ("a whole number above 0", lambda value: type(value) is int and value > 0),
     "step_timeout": ("a number of seconds above 0", _is_seconds),
     "part_timeout": ("a number of seconds above 0", _is_seconds),

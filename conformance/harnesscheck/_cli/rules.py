@@ -7,7 +7,7 @@ from harness_spec import PARTS, RULES, VERSION, Rule
 from harness_spec._internal import encode
 from harnesscheck._core.files import write_json
 from harnesscheck._reporting.as_text import wrap
-from harnesscheck._verify.verify import find_rule
+from harnesscheck._verify.settings import find_rule
 
 
 def configure(parser: ArgumentParser) -> None:

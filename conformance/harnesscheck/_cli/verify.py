@@ -1,8 +1,6 @@
 """`harnesscheck verify`."""
 
-import signal
 import sys
-import threading
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,18 +11,20 @@ from harness_spec import PARTS
 from harnesscheck._cli.check import check
 from harnesscheck._cli.config import PART_TIMEOUTS, Config, load_config
 from harnesscheck._cli.options import add_target, positive, source_of
+from harnesscheck._cli.signals import first_signal_interrupts
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import write_json, write_text
 from harnesscheck._reporting.as_html import as_html
 from harnesscheck._reporting.as_json import as_json
 from harnesscheck._reporting.as_junit import as_junit
-from harnesscheck._reporting.as_text import as_text, wrap
+from harnesscheck._reporting.as_text import as_text, warnings, wrap
 from harnesscheck._reporting.saved import Files, save_scenarios
-from harnesscheck._reporting.terminal import ProgressLine, wants_colour
+from harnesscheck._reporting.terminal import ProgressLine, is_terminal, wants_colour
 from harnesscheck._verify.report import Report, exit_status
 from harnesscheck._verify.verify import Unfinished
 
 _STRICT = "also fail on a violated SHOULD or an unsupported MUST"
+_FAIL_ON = "the lowest level whose violation fails the run (default: must)"
 _PART_TIMEOUT = "real time for one part's search (default, by effort: {:g}, {:g} or {:g})"
 
 
@@ -41,12 +41,14 @@ def configure(parser: ArgumentParser) -> None:
     add("--effort", choices=list(PART_TIMEOUTS), help="how far to search (default: normal)")
     add("--seed", type=int, metavar="N", help="for generated scenarios (default: 0)")
     add("--strict", action=BooleanOptionalAction, help=_STRICT)
+    add("--fail-on", choices=("must", "should"), help=_FAIL_ON)
     add("--spec", metavar="VERSION", help="leave out rules newer than this")
     add("--jobs", type=positive(int), metavar="N", help="worker processes (default: 1)")
     add("--baseline", metavar="FILE", help="known violations: they pass, and new ones fail")
     baseline = parser.add_mutually_exclusive_group().add_argument
     baseline("--write-baseline", action="store_true", help="bring the baseline up to date")
     baseline("--no-baseline", action="store_true", help="ignore the baseline")
+    add("--verbose", action="store_true", help="on a terminal, list the rules that hold too")
     add("--out", metavar="DIR", help="for failing scenarios (default: .harnesscheck)")
     add("--json", metavar="FILE", help="write the report as JSON; - is standard output")
     add("--junit", metavar="FILE", help="write it as JUnit XML")
@@ -59,19 +61,22 @@ def run(args: Namespace) -> int:
         config = replace(config, baseline=None)
     _check_destinations(config)
     source = source_of(Namespace(**(vars(args) | vars(config))))
-    try:
-        with _terminate_as_interrupt(), ProgressLine() as progress:
-            report = check(
-                source,
-                config,
-                config.settings,
-                write_baseline=args.write_baseline,
-                progress=progress.show,
-            )
-    except Unfinished as fault:
-        _publish(fault.report, config, source.words)
-        raise
-    _publish(report, config, source.words)
+    fold = is_terminal(sys.stdout) and not args.verbose
+    with first_signal_interrupts() as searched:
+        try:
+            with ProgressLine() as progress:
+                report = check(
+                    source,
+                    config,
+                    config.settings,
+                    write_baseline=args.write_baseline,
+                    progress=progress.show,
+                )
+        except Unfinished as fault:
+            _publish(fault.report, config, source.words, fold)
+            raise
+        searched()
+        _publish(report, config, source.words, fold)
     if args.write_baseline:
         done = "left as it was" if report.interrupted else "written: give each entry its reason"
         print(*wrap(f"{config.baseline} is {done}"), sep="\n", file=sys.stderr)
@@ -88,7 +93,7 @@ def _check_destinations(config: Config) -> None:
             raise UsageError(f"cannot use {path}: it is a folder")
 
 
-def _publish(report: Report, config: Config, target_words: Sequence[str]) -> None:
+def _publish(report: Report, config: Config, target_words: Sequence[str], fold: bool) -> None:
     """A file that cannot be written, or a closed pipe, costs none of the other reports."""
     files = Files({}, target_words)
     errors: list[Exception] = []
@@ -102,7 +107,10 @@ def _publish(report: Report, config: Config, target_words: Sequence[str]) -> Non
             if path:
                 write_text(path, render(report, files, config.strict))
     if "-" not in (config.json, config.junit, config.html):
-        print(*as_text(report, files, wants_colour(), config.strict), sep="\n", flush=True)
+        lines = as_text(report, files, wants_colour(), config.strict, fold=fold)
+        print(*lines, sep="\n", flush=True)
+    else:
+        sys.stderr.writelines(f"{line}\n" for line in warnings(report))
     if errors:
         raise errors[0]
 
@@ -113,16 +121,3 @@ def _noting(errors: list[Exception]) -> Iterator[None]:
         yield
     except (UsageError, OSError) as error:
         errors.append(error)
-
-
-@contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """CI ends a job with SIGTERM. That deserves a partial report as much as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -31,10 +31,13 @@ class Runner(Protocol):
     def run(self, jobs: Sequence[Job[_R]]) -> Generator[_R | Lost, None, None]:
         """Each job's result, in order; or the scenario on which it kept dying."""
 
+    def run_fresh(self, jobs: Sequence[Job[_R]]) -> Generator[_R | Lost, None, None]:
+        """The same, but each in a process that has run nothing else."""
+
 
 @dataclass(frozen=True)
 class Here:
-    """In this process, with no watchdog."""
+    """In this process, with no watchdog, and so with no fresh process either."""
 
     subject: Subject
 
@@ -45,6 +48,9 @@ class Here:
     def run(self, jobs: Sequence[Job[_R]]) -> Generator[_R | Lost, None, None]:
         for job in jobs:
             yield job(SystemUnderTest.of(self.subject, job.part))
+
+    def run_fresh(self, jobs: Sequence[Job[_R]]) -> Generator[_R | Lost, None, None]:
+        return self.run(jobs)
 
 
 class Pool:
@@ -69,7 +75,7 @@ class Pool:
 
     def __enter__(self) -> Self:
         try:
-            self._idle.append(self._start())
+            self._idle.append(self._start(self._source))
         except BaseException:
             self.__exit__()
             raise
@@ -87,6 +93,18 @@ class Pool:
     def run(self, jobs: Sequence[Job[_R]]) -> Generator[_R | Lost, None, None]:
         yield from self._threads.map(self._see_through, jobs)
 
+    def run_fresh(self, jobs: Sequence[Job[_R]]) -> Generator[_R | Lost, None, None]:
+        yield from self._threads.map(self._in_a_new_worker, jobs)
+
+    def _in_a_new_worker(self, job: Job[_R]) -> _R | Lost:
+        worker = self._start(replace(self._source, confirming=True))
+        try:
+            return cast(_R, worker.ask(Order(job, ()), Patience(self._step_timeout)))
+        except Died as death:
+            return death.lost
+        finally:
+            self._bury(worker)
+
     def _see_through(self, job: Job[_R]) -> _R | Lost:
         """A job that kills its worker starts again in a new one, without the fatal scenario."""
         fatal: list[Lost] = []
@@ -97,7 +115,7 @@ class Pool:
                 return Lost(None, OUT_OF_TIME)
             with self._lock:
                 idle = self._idle.pop() if self._idle else None
-            worker = idle or self._start()
+            worker = idle or self._start(self._source)
             try:
                 result = cast(_R, worker.ask(Order(job, tuple(fatal)), patience))
             except Died as death:
@@ -118,11 +136,11 @@ class Pool:
             return self._began.setdefault(job.part, now) + self._part_timeout
         return self._began.get(job.part, now) + self._part_timeout * _OVERTIME
 
-    def _start(self) -> Worker:
+    def _start(self, source: Source) -> Worker:
         with self._lock:
             if self._closed:
                 raise RuntimeError("the pool is closed")
-            worker = Worker(self._source)
+            worker = Worker(source)
             self._workers.add(worker)
         try:
             self.offers = cast(Mapping[str, Offer], worker.reply(Patience(self._step_timeout)))

@@ -41,6 +41,7 @@ class Source:
     command: bool = False
     trace: bool = False  # print the command's traffic
     step_timeout: float = math.inf  # for a command; the pool sets it
+    confirming: bool = False  # loaded only to confirm one violation
 
     @property
     def words(self) -> list[str]:

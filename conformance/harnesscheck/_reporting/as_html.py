@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import resources
 
 from harness_spec import Level
@@ -11,6 +11,7 @@ from harnesscheck._reporting import wording
 from harnesscheck._reporting.chart import chart
 from harnesscheck._reporting.markup import Markup, tag
 from harnesscheck._reporting.saved import Files, lost_name
+from harnesscheck._reporting.violations import Violation, fix_of, harms
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict, exit_status
 
 _ORDER = (Verdict.VIOLATED, Verdict.INCONCLUSIVE, Verdict.HOLDS, Verdict.UNSUPPORTED)
@@ -30,11 +31,14 @@ def as_html(report: Report, files: Files, strict: bool) -> str:
     )
     results = [result for part in report.offered for result in part.rules]
     results.sort(key=lambda r: (_ORDER.index(r.verdict), bool(r.known), r.rule.level != Level.MUST))
+    groups = {
+        rule.id: violation for violation in wording.violations(report) for rule in violation.rules
+    }
     body = (
         tag("header", _glance(report, strict)),
         _troubles(report, files),
         _filter(Counter(result.verdict for result in results)),
-        tag("main", (_rule(result, files) for result in results)),
+        tag("main", (_rule(result, files, groups) for result in results)),
         tag("p.quiet", "No rule matches.", id="none", hidden=""),
         tag("script", script),
     )
@@ -50,9 +54,11 @@ def _glance(report: Report, strict: bool) -> Iterator[Markup]:
     settings = wording.settings(report)
     yield tag("p.quiet", "harnesscheck verify ", tag("code", report.target), f" · {settings}")
     yield tag(f"h1.{tone}", wording.conclusion(report, strict))
+    if found := harms(wording.violations(report)):
+        yield tag("ul.harms", (tag("li", harm) for harm in found))
     yield tag("div.parts", (_part(part, report.spec) for part in report.offered))
-    if absent := [part.name for part in report.parts if part.offer is None]:
-        yield tag("p.quiet", f"Unsupported, as the target has no such part: {', '.join(absent)}.")
+    yield from (tag("p.quiet", f"Not judged: {gap}.") for gap in wording.gaps(report))
+    yield from (tag("p", f"Warning: {warning}.") for warning in wording.warnings(report))
 
 
 def _part(part: PartReport, spec: str) -> Markup:
@@ -95,16 +101,19 @@ def _filter(counts: Counter[Verdict]) -> Markup:
     return tag("nav", tag("input", type="search", placeholder=hint, aria_label=hint), boxes)
 
 
-def _rule(result: RuleReport, files: Files) -> Markup:
+def _rule(result: RuleReport, files: Files, groups: Mapping[str, Violation]) -> Markup:
     rule, found = result.rule, result.counterexample
+    first = groups[rule.id].rules[0] if rule.id in groups else rule
+    repeats = first is not rule
+    note = f"in the same scenario as {first.id}" if repeats else "" if found else result.reason
     summary = tag(
         "summary",
         tag("span.verdict", result.verdict),
         tag("code", rule.id),
         tag("span.quiet", f"{rule.level}, known" if result.known else rule.level),
-        tag("span.quiet.reason", "" if found else result.reason),
+        tag("span.quiet.reason", note),
     )
-    shown = {"open": ""} if found and not result.known else {}
+    shown = {"open": ""} if found and not result.known and not repeats else {}
     return tag(
         f"details.card.{result.verdict}",
         summary,
@@ -126,7 +135,7 @@ def _details(result: RuleReport, files: Files) -> Iterator[Markup]:
         if found.timeline.premise:
             yield tag("p.quiet", f"with {found.timeline.premise}")
         yield from chart(found)
-        terms += [_term("fix", _prose(rule.fix)), _replay(files.replay(rule.id))]
+        terms += [_term("fix", _prose(fix_of(found.finding))), _replay(files.replay(rule.id))]
     yield tag("dl", terms)
 
 

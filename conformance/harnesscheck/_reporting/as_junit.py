@@ -1,4 +1,4 @@
-"""The report as JUnit XML: a suite for each part, a case for each rule.
+"""The report as JUnit XML: a suite for each part that the target has, a case for each rule.
 
 It has a failure or an error exactly when the exit status is not 0.
 """
@@ -22,7 +22,7 @@ _TAGS = {
 
 def as_junit(report: Report, files: Files, strict: bool) -> str:
     root = Element("testsuites", name="harnesscheck")
-    for part in report.parts:
+    for part in report.offered:
         root.append(_suite(part.name, _rules(part, report, files, strict), report, part))
     if troubles := list(_troubles(report)):
         root.append(_suite("run", troubles, report))
@@ -66,7 +66,7 @@ def _suite(
 ) -> Element:
     suite = Element("testsuite", name=f"harnesscheck.{name}")
     facts = {"target": report.target, "spec": report.spec, "seed": report.seed}
-    if part is not None and part.offer is not None:
+    if part is not None:
         facts |= {"features": wording.features(part), "search": wording.search(part)}
     properties = SubElement(suite, "properties")
     for key, value in facts.items():

@@ -1,16 +1,20 @@
 """The report for a terminal, 80 columns wide."""
 
+import math
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from unicodedata import east_asian_width
 
-from harness_spec import Level, Rule
+from harness_spec import Rule
+from harness_spec._internal import Finding
 from harnesscheck._core.part import Timeline
 from harnesscheck._core.text import plural, printable
 from harnesscheck._reporting import wording
 from harnesscheck._reporting.saved import Files, lost_name
 from harnesscheck._reporting.terminal import WIDTH, paint
+from harnesscheck._reporting.violations import Violation, harms
 from harnesscheck._search.shrink import Counterexample
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict, exit_status
 
@@ -23,17 +27,25 @@ _COLOURS = {
 _LAST_LINES = 40
 
 
-def as_text(report: Report, files: Files, colour: bool, strict: bool = False) -> Iterator[str]:
-    """Verdicts first, then what needs acting on, then the summary: the eye lands at the end."""
+def as_text(
+    report: Report, files: Files, colour: bool, strict: bool = False, *, fold: bool = False
+) -> Iterator[str]:
+    """Verdicts first, then what needs acting on, then the summary: the eye lands at the end.
+
+    With `fold`, rules that hold or are unsupported are only counted.
+    """
+    quiet = (Verdict.HOLDS, Verdict.UNSUPPORTED) if fold else ()
     results = [result for part in report.offered for result in part.rules]
+    if folded := Counter(result.verdict for result in results if result.verdict in quiet):
+        yield paint(f"{wording.counted(folded)} (--verbose lists them)", "dim", colour)
     for result in results:
-        if result.counterexample is None or result.known:
+        if result.verdict not in quiet and (result.counterexample is None or result.known):
             yield from _verdict(result, colour)
-    for result in sorted(results, key=lambda result: result.rule.level is Level.MUST):
-        if result.counterexample is not None and not result.known:
-            yield ""
-            yield from violation(result.rule, result.counterexample, colour)
-            yield from _replay(files.replay(result.rule.id))
+    found = wording.violations(report)
+    for one in reversed(found):  # the worst last, next to the summary
+        yield ""
+        yield from violations(one, colour)
+        yield from _replay(files.replay(one.rules[0].id))
     for part in report.offered:
         yield from _lost(part, files, colour)
     if report.baseline_faults:
@@ -44,11 +56,19 @@ def as_text(report: Report, files: Files, colour: bool, strict: bool = False) ->
     yield from wrap(f"target: {report.target} ({wording.settings(report)})", indent=4)
     for part in report.offered:
         yield from _summary(part, report.spec)
-    if absent := [part.name for part in report.parts if part.offer is None]:
-        yield from wrap(f"unsupported, as the target has no such part: {', '.join(absent)}")
+    for number, gap in enumerate(wording.gaps(report)):
+        yield from wrap(gap, " " * 12 if number else "not judged: ")
+    yield from (paint(line, "yellow", colour) for line in warnings(report))
     tone = {0: "green", 1: "red"}.get(exit_status(report, strict), "yellow")
     for line in wrap(wording.conclusion(report, strict), indent=4):
         yield paint(line, tone, colour)
+    for harm in harms(found):
+        yield from (paint(line, "bold", colour) for line in wrap(harm, "  - "))
+
+
+def warnings(report: Report) -> Iterator[str]:
+    for warning in wording.warnings(report):
+        yield from wrap(warning, "warning: ")
 
 
 def account(result: RuleReport, part: PartReport, files: Files) -> Iterator[str]:
@@ -56,7 +76,7 @@ def account(result: RuleReport, part: PartReport, files: Files) -> Iterator[str]
     if result.counterexample is None:
         yield from _verdict(result, False)
     else:
-        yield from violation(result.rule, result.counterexample, False)
+        yield from violation(result.counterexample, False)
         yield from _replay(files.replay(result.rule.id))
     if result.verdict is Verdict.INCONCLUSIVE:
         yield from _lost(part, files, False)
@@ -69,27 +89,43 @@ def baseline_faults(report: Report, colour: bool) -> Iterator[str]:
     yield from wrap(wording.MEND_BASELINE, "    ")
 
 
-def violation(rule: Rule, found: Counterexample, colour: bool) -> Iterator[str]:
-    yield heading(Verdict.VIOLATED, rule, colour)
-    yield from wrap(rule.sentence, "    ")
-    yield from timeline_lines(found.timeline)
-    for line in wrap(found.finding.message, "      ^ "):
-        yield paint(line, "red", colour)
-    yield from wrap(rule.fix, "    fix     ")
+def violation(found: Counterexample, colour: bool) -> Iterator[str]:
+    return violations(Violation((found,)), colour)
+
+
+def violations(found: Violation, colour: bool) -> Iterator[str]:
+    for rule in found.rules:
+        yield heading(Verdict.VIOLATED, rule, colour)
+        yield from wrap(rule.sentence, "    ")
+    yield from timeline_lines(found.timeline, found.findings, colour)
+    for fix in found.fixes:
+        yield from wrap(fix, "    fix     ")
 
 
 def heading(verdict: Verdict, rule: Rule, colour: bool) -> str:
     return f"{paint(f'{verdict:<12}', _COLOURS[verdict], colour)}  {rule.id} ({rule.level})"
 
 
-def timeline_lines(timeline: Timeline) -> Iterator[str]:
+def timeline_lines(
+    timeline: Timeline, findings: Sequence[Finding] = (), colour: bool = False
+) -> Iterator[str]:
+    """Each finding stands under the last line that it knew of."""
     if timeline.premise:
         yield from wrap(timeline.premise, "    with ")
     if len(timeline.lines) > _LAST_LINES:
         yield f"      ({plural(len(timeline.lines) - _LAST_LINES, 'earlier line')} left out)"
+    waiting = sorted(findings, key=lambda finding: finding.fact)
+
+    def marks(before: float) -> Iterator[str]:
+        while waiting and waiting[0].fact < before:
+            for text in wrap(waiting.pop(0).message, "      ^ "):
+                yield paint(text, "red", colour)
+
     for line in timeline.lines[-_LAST_LINES:]:
+        yield from marks(line.fact)
         when = "" if line.at_ms is None else f"{line.at_ms / 1000:.2f}s  "
         yield from wrap(line.text, f"{when:>13}" if when else "      ")
+    yield from marks(math.inf)
 
 
 def wrap(text: str, label: str = "", indent: int | None = None) -> list[str]:

@@ -11,10 +11,11 @@ from harnesscheck._core.files import read_json, write_json
 from harnesscheck._core.scenario_file import Saved, from_json, to_json
 from harnesscheck._core.text import did_you_mean
 from harnesscheck._isolation.pool import Runner
+from harnesscheck._reporting.wording import PLACEHOLDER
 from harnesscheck._search.replay import Replay, obstacle
 from harnesscheck._search.tally import Lost
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict
-from harnesscheck._verify.verify import Settings
+from harnesscheck._verify.settings import Settings
 
 _TRIES = 3  # a target with threads may pass a scenario once by luck
 
@@ -90,7 +91,7 @@ def renewed(old: Baseline, stale: Collection[str], report: Report) -> Baseline:
         rule, found = result.rule, result.counterexample
         if found is not None and rule.id not in known:
             earlier = old.known.get(rule.id)
-            reason = earlier.reason if earlier else f"not yet looked into: {result.reason}"
+            reason = earlier.reason if earlier else f"{PLACEHOLDER}: {result.reason}"
             known[rule.id] = KnownViolation(reason, Saved(rule.part, found.scenario, rule.id))
     return Baseline(features, known)
 

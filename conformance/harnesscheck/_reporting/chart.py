@@ -27,7 +27,8 @@ def chart(found: Counterexample) -> Iterator[Markup]:
             "div.scroll", grid, role="img", tabindex="0", aria_label="the list below, by lane"
         )
     yield tag("ol.moments", (_moment(lines, at) for at in range(first, len(lines))))
-    yield tag("p.finding", found.finding.message)
+    for finding in filter(None, (found.finding, found.harm)):
+        yield tag("p.finding", finding.message)
 
 
 def _cells(lines: Sequence[Line], first: int) -> Iterator[Markup]:

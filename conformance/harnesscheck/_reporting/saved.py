@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness_spec import VERSION
 from harnesscheck._core.files import FORMAT
 from harnesscheck._core.scenario_file import Saved, save, to_json
 from harnesscheck._verify.report import Report
@@ -44,4 +45,5 @@ def save_scenarios(report: Report, folder: Path, target_words: Sequence[str]) ->
     paths = {name: (folder / f"{name}.json").as_posix() for name in scenarios}
     for name, saved in scenarios.items():
         save(paths[name], saved)
-    return Files(paths, target_words)
+    pin = [] if report.spec == VERSION else ["--spec", report.spec]
+    return Files(paths, [*target_words, *pin])

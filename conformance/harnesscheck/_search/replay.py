@@ -1,5 +1,6 @@
 """One saved scenario, run again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness_spec import RULES
@@ -8,13 +9,19 @@ from harnesscheck._core.part import Offer, SomeScenario, Timeline, load_part
 from harnesscheck._core.scenario_file import Saved
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._search.shrink import Counterexample, counterexample
-from harnesscheck._search.tally import Lost
+from harnesscheck._search.tally import Charge, Lost
 
 
 @dataclass(frozen=True)
 class Replayed:
     timeline: Timeline
-    failures: dict[str, Counterexample]  # the first for each rule
+    found: Mapping[Charge, Counterexample]  # the first of each kind of finding
+
+    @property
+    def failures(self) -> dict[str, Counterexample]:
+        """For each rule that failed, the finding that leaves the least doubt."""
+        ranked = sorted(self.found.values(), key=lambda c: (len(c.finding.unless), c.finding.fact))
+        return {found.finding.rule: found for found in reversed(ranked)}
 
 
 @dataclass(frozen=True)
@@ -27,10 +34,10 @@ class Replay:
             outcome = play(sut, self.scenario)
         except AbortedRun as aborted:
             return Lost(self.scenario, str(aborted))
-        findings = sorted(outcome.findings, key=lambda f: (len(f.unless), f.fact), reverse=True)
+        firsts = {Charge.of(f): f for f in sorted(outcome.findings, key=lambda f: f.fact)[::-1]}
         return Replayed(
             outcome.timeline(sut.part),
-            {finding.rule: counterexample(sut, outcome, finding) for finding in findings},
+            {charge: counterexample(sut, outcome, f) for charge, f in firsts.items()},
         )
 
 

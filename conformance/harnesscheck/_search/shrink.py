@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, islice
 
+from harness_spec import RULES
 from harness_spec._internal import Finding
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.part import Line, SomeScenario, Timeline
@@ -22,14 +23,16 @@ _MOST_LINES, _AT_EACH_END = 60, 12
 class Counterexample:
     scenario: SomeScenario
     finding: Finding
-    timeline: Timeline  # up to the fact that shows the violation
+    timeline: Timeline  # up to the fact that shows the violation, or the harm
+    harm: Finding | None = None  # a broken invariant that follows in the same scenario
 
 
 @dataclass(frozen=True, slots=True)
 class Shrunk:
     counterexample: Counterexample | None  # None if no scenario fails again
-    # A fault first seen after a cancel, say, may turn out to need none: then it is another rule's.
-    plainer: Tally
+    # Every failure met on the way. A fault first seen after a cancel may turn out to need none.
+    seen: Tally
+    breaks: frozenset[Charge] = frozenset()  # all that the counterexample's scenario shows
 
 
 @dataclass(frozen=True)
@@ -39,29 +42,33 @@ class Shrink:
     scenarios: tuple[SomeScenario, ...]
 
     def __call__(self, sut: SystemUnderTest) -> Shrunk:
-        plainer = Tally()
-        fails = partial(self._failure, sut, plainer)
+        seen = Tally()
+        fails = partial(self._failure, sut, seen)
         for scenario in filter(fails, self.scenarios):
             # Sized down first, as each run then costs less; and last, for the exact threshold.
             smallest = _minimise(sut, _threshold(sut, scenario, fails), fails)
             smallest = _threshold(sut, smallest, fails)
             first, *again = (fails(smallest) for _ in range(_CONFIRMATIONS[sut.offer.real_clock]))
             if first and all(again):
-                return Shrunk(counterexample(sut, *first), plainer)
-        return Shrunk(None, plainer)
+                return Shrunk(
+                    counterexample(sut, *first), seen, frozenset(map(Charge.of, first[0].findings))
+                )
+        return Shrunk(None, seen)
 
     def _failure(
-        self, sut: SystemUnderTest, plainer: Tally, scenario: SomeScenario
+        self, sut: SystemUnderTest, seen: Tally, scenario: SomeScenario
     ) -> tuple[Outcome, Finding] | None:
         try:
             outcome = play(sut, scenario)
         except AbortedRun:
             return None
-        rule, unless = self.charge
-        for finding in outcome.findings:
-            if finding.rule in unless:
-                plainer.keep(Charge(finding.rule, finding.unless), scenario)
-        same = (f for f in outcome.findings if f.rule == rule and {*f.unless} <= {*unless})
+        seen.keep_findings(outcome.findings, scenario)
+        rule, unless, context = self.charge
+        same = (
+            f
+            for f in outcome.findings
+            if f.rule == rule and {*f.unless} <= {*unless} and {*f.context} <= {*context}
+        )
         return next(((outcome, finding) for finding in same), None)
 
 
@@ -96,8 +103,10 @@ def _minimise(
 
 def counterexample(sut: SystemUnderTest, outcome: Outcome, finding: Finding) -> Counterexample:
     timeline = outcome.timeline(sut.part)
-    lines = tuple(line for line in timeline.lines if line.fact <= finding.fact)
-    return Counterexample(outcome.scenario, finding, replace(timeline, lines=_abridged(lines)))
+    later = (f for f in outcome.findings if RULES[f.rule].invariant and f.fact > finding.fact)
+    harm = None if RULES[finding.rule].invariant else min(later, key=lambda f: f.fact, default=None)
+    lines = _abridged(tuple(line for line in timeline.lines if line.fact <= (harm or finding).fact))
+    return Counterexample(outcome.scenario, finding, replace(timeline, lines=lines), harm)
 
 
 def _abridged(lines: tuple[Line, ...]) -> tuple[Line, ...]:

@@ -1,9 +1,11 @@
 """What a stretch of searching came to. Tallies add up to the same in any grouping."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from harness_spec._internal import Finding
 from harnesscheck._core.part import SomeScenario
 from harnesscheck._search.run import Outcome
 
@@ -11,10 +13,19 @@ _KEPT = 3  # failing scenarios for each charge, in case the smallest shrinks bad
 
 
 class Charge(NamedTuple):
-    """A rule that a finding blames, and the rules whose violation would explain it instead."""
+    """A kind of finding: all that decides whether another fault could explain it."""
 
     rule: str
     unless: tuple[str, ...]
+    context: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        return cls(finding.rule, finding.unless, finding.context)
+
+    def explains(self, other: "Charge") -> bool:
+        """A fault that needs a cancel is no excuse for breaking the rule about cancels."""
+        return self.rule in other.unless and other.rule not in self.context
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +49,11 @@ class Tally:
         self.exercised.update(outcome.exercised)
         self.scenarios[method] += 1
         self.steps += outcome.steps_run
-        for finding in outcome.findings:
-            self.keep(Charge(finding.rule, finding.unless), outcome.scenario)
+        self.keep_findings(outcome.findings, outcome.scenario)
+
+    def keep_findings(self, findings: Iterable[Finding], scenario: SomeScenario) -> None:
+        for finding in findings:
+            self.keep(Charge.of(finding), scenario)
 
     def add(self, other: "Tally") -> None:
         self.exercised.update(other.exercised)
@@ -52,15 +66,15 @@ class Tally:
                 self.keep(charge, scenario)
 
     def standing(self) -> list[Charge]:
-        """The charges that no plainer charge explains."""
+        """The charges that no other standing charge explains, plainest first."""
         accepted: list[Charge] = []
-        undecided = sorted(self.failing, key=lambda charge: (len(charge.unless), charge))
+        undecided = sorted(self.failing, key=lambda c: (len(c.unless), len(c.context), c))
         while undecided:
-            in_doubt = {charge.rule for charge in undecided}
+            unexplained = (c for c in undecided if not any(o.explains(c) for o in undecided))
             # If charges explain each other in a circle, the plainest stands: none may vanish.
-            charge = next((c for c in undecided if in_doubt.isdisjoint(c.unless)), undecided[0])
+            charge = next(unexplained, undecided[0])
             accepted.append(charge)
-            undecided = [c for c in undecided if c != charge and charge.rule not in c.unless]
+            undecided = [c for c in undecided if c != charge and not charge.explains(c)]
         return accepted
 
     def keep(self, charge: Charge, scenario: SomeScenario) -> None:

@@ -1,5 +1,6 @@
 """Makes `time`, `datetime` and `random` follow a virtual clock, and puts them back afterwards."""
 
+import os
 import random
 import sys
 import threading
@@ -19,7 +20,8 @@ class Clock(Protocol):
 
     def sleep(self, seconds: float) -> None: ...
 
-    def saw_thread(self, thread: threading.Thread) -> None: ...
+    def cannot_follow(self, what: str) -> None:
+        """The target has done something that only real time can follow."""
 
     def shut_down(self, executor: object, wait: bool, cancel_queued: bool) -> None: ...
 
@@ -48,8 +50,17 @@ def _shim_sleep(seconds: float) -> None:
 
 def _shim_start(thread: threading.Thread) -> None:
     if current.clock is not None:
-        current.clock.saw_thread(thread)
+        current.clock.cannot_follow(f"started a thread of its own ({type(thread).__name__})")
     start_thread(thread)
+
+
+def _before_fork() -> None:
+    if current.clock is not None:
+        current.clock.cannot_follow("forked")
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork)
 
 
 def _shim_shutdown(

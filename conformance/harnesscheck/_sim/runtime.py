@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import threading
 import time
 import traceback
@@ -33,6 +34,7 @@ class Runtime(ABC, Generic[Fact]):
         self._facts: list[Fact] = []
         self._tasks: list[asyncio.Task[object]] = []
         self._exits = ExitStack()
+        self._pid = os.getpid()
         loop.set_exception_handler(lambda loop, context: None)
 
     @property
@@ -119,6 +121,16 @@ class Runtime(ABC, Generic[Fact]):
                 self.loop.close()
                 self._tasks.clear()  # or `all_tasks` would wade through them until a collection
 
+    def _guarded(self, run_loop: Callable[[], object]) -> None:
+        try:
+            run_loop()
+        except SystemExit as error:
+            where = location_in(traceback.extract_tb(error.__traceback__))
+            raise AbortedRun(f"the target called sys.exit({error.code!r}){where}") from None
+        finally:
+            if os.getpid() != self._pid:
+                os._exit(0)  # a child that the target forked must not go on as a second suite
+
     def _wind_down(self) -> None:
         for _ in range(5):  # a task may take a cancel or two, and start others as it goes
             leftovers = asyncio.all_tasks(self.loop)
@@ -166,10 +178,7 @@ class VirtualRuntime(Runtime[Fact]):
             self._virtual.step_wall_clock(ms / 1000)
 
     def _run(self, ms: int, enough: Callable[[], bool], turns: int | None = None) -> None:
-        try:
-            self._virtual.run_until_idle(ms, enough, turns)
-        except SystemExit as error:
-            raise _exited(error) from None
+        self._guarded(lambda: self._virtual.run_until_idle(ms, enough, turns))
         if self._virtual.spoiled is not None:
             raise self._virtual.spoiled
 
@@ -207,10 +216,8 @@ class RealRuntime(Runtime[Fact]):
         return int((time.monotonic() - self._origin) * 1000)
 
     def _run(self, ms: int, enough: Callable[[], bool]) -> None:
-        try:
-            self.loop.run_until_complete(self._watch(time.monotonic() + ms / 1000, enough))
-        except SystemExit as error:
-            raise _exited(error) from None
+        until = time.monotonic() + ms / 1000
+        self._guarded(lambda: self.loop.run_until_complete(self._watch(until, enough)))
 
     async def _watch(self, until: float, enough: Callable[[], bool]) -> None:
         seen, last_fact = len(self._facts), time.monotonic()
@@ -252,8 +259,3 @@ async def resolve(function: Callable[[], _T | Awaitable[_T]]) -> _T:
     """The result of a function that may be sync or async."""
     result = function()
     return cast(_T, await result if inspect.isawaitable(result) else result)
-
-
-def _exited(error: SystemExit) -> AbortedRun:
-    where = location_in(traceback.extract_tb(error.__traceback__))
-    return AbortedRun(f"the target called sys.exit({error.code!r}){where}")

@@ -87,8 +87,8 @@ class ExecutorJob:
         if self._hold_up_loop is not None:
             self._hold_up_loop(max(wake - self.time(), 0))
 
-    def saw_thread(self, thread: threading.Thread) -> None:
-        self._pool.spoil(stray_thread(thread))
+    def cannot_follow(self, what: str) -> None:
+        self._pool.spoil(needs_real_clock(what))
 
     def shut_down(self, executor: object, wait: bool, cancel_queued: bool) -> None:
         """A job that waits for a pool holds up only itself."""
@@ -148,9 +148,8 @@ class LockStep:
             self.loop.call_soon(job.start)
 
 
-def stray_thread(thread: threading.Thread) -> AbortedRun:
+def needs_real_clock(what: str) -> AbortedRun:
     return AbortedRun(
-        f"the target started a thread of its own ({type(thread).__name__})"
-        f"{location_in(traceback.extract_stack())}, which virtual time "
+        f"the target {what}{location_in(traceback.extract_stack())}, which virtual time "
         'cannot follow; declare Target(..., clock="real")'
     )

@@ -2,14 +2,14 @@
 
 import asyncio
 import math
-import threading
+import re
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import TypeVar, TypeVarTuple, cast
+from typing import NoReturn, TypeVar, TypeVarTuple, cast
 
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._sim import clock
-from harnesscheck._sim.threads import LockStep, stray_thread
+from harnesscheck._sim.threads import LockStep, needs_real_clock
 
 _T = TypeVar("_T")
 _Ts = TypeVarTuple("_Ts")
@@ -88,8 +88,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._wall_offset += seconds
         self._move(self.now_ms)
 
-    def saw_thread(self, thread: threading.Thread) -> None:
-        self._spoil(stray_thread(thread))
+    def cannot_follow(self, what: str) -> None:
+        self._spoil(needs_real_clock(what))
 
     def shut_down(self, executor: object, wait: bool, cancel_queued: bool) -> None:
         if cancel_queued:
@@ -119,3 +119,22 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def _write_to_self(self) -> None:
         pass
+
+
+def _refusing(what: str) -> Callable[..., NoReturn]:
+    def method(loop: VirtualLoop, /, *arguments: object, **options: object) -> NoReturn:
+        # The scenario is lost even if the target catches this, and reports it as a tool's error.
+        loop.cannot_follow(what)
+        raise NotImplementedError(f"the target {what} on the virtual clock")
+
+    return method
+
+
+# The loop's methods for real I/O. Without these, the base class fails with a bare error.
+for _name in dir(asyncio.AbstractEventLoop):
+    if _name.startswith("subprocess_"):
+        setattr(VirtualLoop, _name, _refusing("started a subprocess"))
+    elif re.match(
+        r"sock_|connect_|add_(reader|writer)|create_.*(connection|server|endpoint)", _name
+    ):
+        setattr(VirtualLoop, _name, _refusing("waited on a socket or a pipe"))

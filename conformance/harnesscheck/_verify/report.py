@@ -13,9 +13,9 @@ from harnesscheck._search.tally import Lost
 
 class Verdict(StrEnum):
     HOLDS = "holds"  # its situation arose at least once, and was never violated
-    VIOLATED = "violated"  # with a shrunk scenario that was replayed and failed again
+    VIOLATED = "violated"  # with a shrunk scenario that failed again in a new process
     UNSUPPORTED = "unsupported"  # the target lacks the part or feature
-    INCONCLUSIVE = "inconclusive"  # its situation never arose, or a failure would not reproduce
+    INCONCLUSIVE = "inconclusive"  # it never arose, would not reproduce, or hides behind another
 
 
 class Bearing(Enum):
@@ -36,6 +36,7 @@ class RuleReport:
     reason: str = ""
     counterexample: Counterexample | None = None
     known: str = ""  # the baseline's reason, for a violation that it lets pass
+    behind: tuple[str, ...] = ()  # the rules whose violation could explain this one's failures
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,7 @@ class PartReport:
     scenarios: Mapping[str, int] = field(default_factory=dict)  # by method of search
     steps: int = 0
     lost: tuple[Lost, ...] = ()
+    unasked: tuple[str, ...] = ()  # invariants that failed, but that the settings left out
 
     @property
     def counts(self) -> Counter[Verdict]:
@@ -67,6 +69,7 @@ class Report:
     parts: tuple[PartReport, ...]
     interrupted: bool = False
     baseline_faults: tuple[str, ...] | None = None  # None if the run had no baseline
+    fail_on: Level = Level.MUST  # the lowest level whose violation fails the run
 
     @property
     def rules(self) -> list[RuleReport]:
@@ -85,16 +88,23 @@ def rules_of(part: str, spec: str) -> list[Rule]:
     return [r for r in RULES.values() if r.part == part and _number(r.since) <= _number(spec)]
 
 
+def fails_on_should(report: Report, strict: bool) -> bool:
+    return strict or report.fail_on is Level.SHOULD
+
+
 def bearing(result: RuleReport, report: Report, strict: bool) -> Bearing:
     must = result.rule.level is Level.MUST
     match result.verdict:
         case Verdict.HOLDS:
             return Bearing.PASSES
         case Verdict.VIOLATED:
-            fails = must or strict or report.baseline_faults is not None
+            fails = must or fails_on_should(report, strict) or report.baseline_faults is not None
             return Bearing.FAILS if fails and not result.known else Bearing.TOLERATED
         case Verdict.INCONCLUSIVE:
-            return Bearing.UNDECIDED if must else Bearing.SKIPPED
+            # A baseline could never be met if what hides behind its entries left the run undecided.
+            known = {other.rule.id for other in report.rules if other.known}
+            accepted = bool(result.behind) and known.issuperset(result.behind)
+            return Bearing.UNDECIDED if must and not accepted else Bearing.SKIPPED
         case Verdict.UNSUPPORTED:
             offered = any(part.name == result.rule.part for part in report.offered)
             return Bearing.FAILS if must and strict and offered else Bearing.SKIPPED

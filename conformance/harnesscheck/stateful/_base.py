@@ -81,7 +81,7 @@ class TargetMachine(PartMachine, Generic[Setup, Step]):
         )
         if finding is not None:
             found = counterexample(self._sut, outcome, finding)
-            lines = list(violation(RULES[finding.rule], found, colour=False))
+            lines = list(violation(found, colour=False))
             if finding.unless:
                 lines.append(f"    unless  this comes of breaking {' or '.join(finding.unless)}")
             error = Violation("\n".join([*lines, self._file(outcome.scenario, finding.rule)]))

@@ -2,13 +2,36 @@
 
 A judge knows what should have happened. It also names the special `Situation`s of its part, such as
 a cancel, and tells its `Checker` when one begins. What follows from that is decided here alone.
+
+A check that fails after a cancel gives two findings. One is against the check's own rule, with the
+cancel as context: the cancel is no excuse. The other is against the rule about cancels, and stands
+only if the search never sees the first fault without a cancel. The exceptions are in `EXEMPT`.
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness_spec._rule import MUST, Level, Rule
+
+
+def _exempt(situation: str, rules: str) -> tuple[str, frozenset[str]]:
+    part = situation.partition(".")[0]
+    return situation, frozenset(f"{part}.{rule}" for rule in rules.split())
+
+
+# A SHOULD asks that work goes on as usual in some hard situation. If the MUSTs that it extends
+# bound there too, it would be a MUST itself. So there, and only there, they are not judged.
+EXEMPT: Mapping[str, frozenset[str]] = dict(
+    [
+        _exempt("dispatch.cancel-isolated", "always-answers"),
+        _exempt("dispatch.key-binds-call", "timeout-enforced"),
+        _exempt("loop.crash-contained", "pull-points-return"),
+        _exempt("loop.long-plans", "pull-points-return"),
+    ]
+)
+# A check made in these situations assumes that their rule holds. If it does not, the check is moot.
+_ASSUMED = frozenset({"dispatch.key-collapses"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,9 +39,9 @@ class Finding:
     rule: str
     fact: int  # index in the trace of the fact that shows it
     message: str
-    # Rules whose own violation would explain this one. A single trace cannot tell whether a
-    # fault shows only after a cancel, say; the search can, and drops the finding if it does not.
+    # Rules whose violation would look the same. One trace cannot tell them apart; a search can.
     unless: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()  # the situations in force, each by the rule that describes it
     fix: str = ""  # advice for this very case, in place of the rule's
 
 
@@ -36,21 +59,33 @@ class Judgement:
         *,
         within: Sequence[Rule] = (),
         unless: Sequence[Rule] = (),
+        fix: str = "",
     ) -> bool:
         """Record that `rule`'s situation arose, and whether it held.
 
         `within` lists the special situations in force (a cancel, a crashing hook), each by the
-        rule that describes it. A failure is then charged to the last of them, and a success
-        counts for nothing: it is no evidence for the plain case.
+        rule that describes it. A success then counts for nothing: it is no evidence for the
+        plain case.
         """
         situations = [situation for situation in within if situation is not rule]
         if not situations:
             self.exercised[rule.id] += 1
-        if not holds:
-            blamed = situations[-1] if situations else rule
-            others = tuple(sorted({other.id for other in (*unless, rule, *within)} - {blamed.id}))
-            self.findings.append(Finding(blamed.id, fact, message, others))
-        return holds
+        if holds:
+            return True
+        context = tuple(dict.fromkeys(situation.id for situation in situations))
+        alternatives = {other.id for other in unless} - {rule.id, *context}
+        if not any(is_exempt(rule.id, situation) for situation in context):
+            doubts = sorted(alternatives | _ASSUMED.intersection(context))
+            self.findings.append(Finding(rule.id, fact, message, tuple(doubts), context, fix))
+        if context:
+            *earlier, last = context
+            doubts = sorted(alternatives | {rule.id, *earlier})
+            self.findings.append(Finding(last, fact, message, tuple(doubts), tuple(earlier)))
+        return False
+
+
+def is_exempt(rule: str, situation: str) -> bool:
+    return rule in EXEMPT.get(situation, ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +93,7 @@ class Situation:
     """Something unusual that went on in a scenario, named by the rule that describes it."""
 
     rule: Rule
-    covers: Collection[Level] = (MUST,)  # a failed rule of such a level is charged to this one
+    covers: Collection[Level] = (MUST,)  # it is the context of a failed rule of such a level
     explains: bool = True  # where it does not cover a failure, it may still be its cause
     prefix: str = ""  # for the message of a failure that it covers
 
@@ -93,6 +128,7 @@ class Checker:
         within: Sequence[Situation] = (),
         unless: Sequence[Rule] = (),
         symptom_of: Collection[Rule] = (),
+        fix: str = "",
     ) -> bool:
         """Returns `holds`. `within` adds situations that concern this check alone.
 
@@ -110,7 +146,9 @@ class Checker:
             message = "".join((*prefixes[-1:], self.subject, message))
             unless = (*unless, *(s.rule for s in active if s.explains))
         fact, rules = self.at if at is None else at, [s.rule for s in covering]
-        return self.judgement.check(rule, holds, fact, message, within=rules, unless=unless)
+        return self.judgement.check(
+            rule, holds, fact, message, within=rules, unless=unless, fix=fix
+        )
 
     def fail(
         self,
@@ -119,5 +157,6 @@ class Checker:
         at: int | None = None,
         within: Sequence[Situation] = (),
         unless: Sequence[Rule] = (),
+        fix: str = "",
     ) -> bool:
-        return self.check(rule, False, message, at, within, unless)
+        return self.check(rule, False, message, at, within, unless, fix=fix)

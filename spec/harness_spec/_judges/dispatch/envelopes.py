@@ -28,17 +28,9 @@ def judge_answered(history: History, call: Call, all_released: bool) -> None:
     when = min(call.end, history.last)
     fate = f"raises {call.error}" if call.error else "waits for ever, with no handler running"
     message = f"call #{call.request.call} {fate}"
-    if history.checker.in_force(rules.CANCEL_ISOLATED, when.fact):
-        history.check(
-            rules.CANCEL_ISOLATED,
-            answer is not None,
-            f"{message}; another caller had cancelled",
-            when.fact,
-            unless=(rules.ALWAYS_ANSWERS,),
-            symptom_of=[situation.rule for situation in history.checker.situations],
-        )
-    else:
-        history.check(rules.ALWAYS_ANSWERS, answer is not None, message, when.fact)
+    answered = history.check(rules.ALWAYS_ANSWERS, answer is not None, message, when.fact)
+    if answered and history.checker.in_force(rules.CANCEL_ISOLATED, when.fact):
+        history.check(rules.CANCEL_ISOLATED, True, "", when.fact)
     if answer is not None and answer.kind in _CODES:
         code = _CODES[answer.kind]
         message = f"`{answer.kind}` comes with the code {answer.code}, not {code}"

@@ -34,9 +34,11 @@ _OUTCOMES: Mapping[Ending, frozenset[Outcome]] = {
 _KEY_REFUSALS = (Kind.SCHEMA, Kind.INTERNAL)
 _SHED_AS = (Kind.TRANSIENT, Kind.INTERNAL, Kind.TIMEOUT, Kind.BUDGET_EXCEEDED)
 _SITUATIONS = (
-    Situation(rules.KEY_BINDS_CALL),  # an attempt may serve the key's other user
-    Situation(rules.CANCEL_ISOLATED, explains=False),
-    Situation(rules.STUBBORN_HANDLER, explains=False),
+    Situation(rules.KEY_BINDS_CALL, prefix="with one key on two different calls, "),
+    Situation(rules.CANCEL_ISOLATED, explains=False, prefix="after a cancel, "),
+    Situation(
+        rules.STUBBORN_HANDLER, explains=False, prefix="with a handler that cannot be stopped, "
+    ),
 )
 _SHARED = Situation(rules.KEY_COLLAPSES, prefix="callers of one key did not share one execution: ")
 

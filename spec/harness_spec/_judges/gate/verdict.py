@@ -11,7 +11,7 @@ from harness_spec.gate import _rules as rules
 from harness_spec.gate._trace import Asked, Decided, Setup
 from harness_spec.gate._values import ORDER, BuiltIn, first_denial
 
-_GATE_CRASHED = Situation(rules.CRASH_REFUSES, covers=tuple(Level))
+_GATE_CRASHED = Situation(rules.CRASH_REFUSES, tuple(Level), prefix="after a gate has raised, ")
 
 
 @dataclass
@@ -61,9 +61,11 @@ class OpenCall:
         """
         if self.crashed:
             crash = f"ran, though the gate {self.crashed[0]!r} raised"
-            unless = [rules.REFUSAL_NEVER_RUNS]
-            if not self.check(rules.CRASH_REFUSES, not self.ran, crash, unless=unless):
+            if not self.check(rules.CRASH_REFUSES, not self.ran, crash):
                 return False
+            if self.error and not self.outcomes:
+                escaped = f"was not refused: {self.error} came out of the chain"
+                return self.fail(rules.CRASH_REFUSES, escaped)
         if not (over or self.outcomes or self.ran) or not self._on_record():
             return False
         outcome = self.outcomes[0]
@@ -135,7 +137,9 @@ class OpenCall:
         if self._may_deny(gate):
             return self.check(want.rule, True) if want and want.deny else True
         due = [name for name, other in self.expected.items() if other.deny]
-        if due or self.custom_deniers:  # the right verdict under the wrong name
+        # A chain that knows no refreshers names the recency gate in good faith.
+        refresher = want is not None and want.rule is rules.RECENCY_RECOVERS
+        if (due or self.custom_deniers) and not refresher:  # the right verdict, the wrong name
             rule = rules.IN_ORDER if due else rules.EVERY_CALL_AUDITED
             message = (
                 f"is refused in the name of {gate}, but {(due or self.custom_deniers)[0]} denies it"

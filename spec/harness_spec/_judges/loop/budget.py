@@ -14,7 +14,7 @@ class Spending:
         self.budget = budget
         self.turns = self.calls = self.requests = 0
         self.maybe_turns = self.maybe_calls = 0  # work that was stopped, and may have been counted
-        self.resumed = False
+        self.resumed_bare = False  # at some time, without more budget
         self._monitor = monitor
         self.overspent = False  # after which the loop's counts are anybody's guess
         self._now_ms = 0
@@ -29,7 +29,8 @@ class Spending:
         self._now_ms, self._running = at_ms, running
 
     def resume(self, extra: Budget | None, was_spent: bool) -> None:
-        self.resumed, self._at_resume = True, self._least()
+        self._at_resume = self._least()
+        self.resumed_bare |= extra is None
         if extra is not None:
             self.budget = extended(self.budget, extra)
         if was_spent:
@@ -52,14 +53,16 @@ class Spending:
         limit = forbidding(work, self._least(), self.budget)
         if work is Work.PLAN and limit is Limit.TIME:
             return
-        renewed = limit and self.resumed and not forbidding(work, self._since_resume(), self.budget)
-        self.overspent = not self._monitor.check(
-            rules.BUDGET_NEVER_OVERSPENT,
-            limit is None,
-            f"{what} started although the limit on {limit} was reached",
-            unless=(rules.RESUME_NEEDS_EXTENSION,) if renewed else (),
-            symptom_of=_RESETS,
-        )
+        message = f"{what} started although the limit on {limit} was reached"
+        if limit and self.resumed_bare and self._renewed(work):
+            self.overspent = not self._monitor.fail(rules.RESUME_NEEDS_EXTENSION, message)
+        else:
+            rule = rules.BUDGET_NEVER_OVERSPENT
+            self.overspent = not self._monitor.check(rule, not limit, message, symptom_of=_RESETS)
+
+    def _renewed(self, work: Work) -> bool:
+        """Whether the work would fit, had the last resume set the counters back to zero."""
+        return not forbidding(work, self._since_resume(), self.budget)
 
     def _since_resume(self) -> Usage:
         now, then = self._least(), self._at_resume

@@ -30,6 +30,11 @@ class HookOrder:
         self._second: dict[Topic, bool] = {}  # likewise, the second subscribers
         self._held: set[tuple[Topic, str]] = set()  # second subscribers that a review has put off
 
+    @property
+    def reliable(self) -> bool:
+        """Whether a hook's silence proves anything: it does not once one has failed to fire."""
+        return self.watching and self._complaint is None
+
     def _require(self, holds: bool, message: str) -> None:
         if not holds and not self._off and self._complaint is None:
             self._complaint = self._monitor.at, message

@@ -6,13 +6,15 @@ from harness_spec._judges.blame import Checker, Situation
 from harness_spec._rule import Level, Rule
 from harness_spec.loop import _rules as rules
 
-# These MUST situations take the blame only for faults that a check marks as their symptoms.
+# These MUST situations share the blame only for faults that a check marks as their symptoms.
 _MUSTS = (rules.PAUSE_RESUMES, rules.ABORT_SKIPS_TOOL, rules.REJECTS_ILLEGAL_INPUT, rules.REPLAYS)
 SITUATIONS = (
     *(Situation(rule, covers=()) for rule in _MUSTS),
-    *map(Situation, (rules.RESUME_NEEDS_EXTENSION, rules.RESULT_MATCHES_STEP)),
-    *map(Situation, (rules.REVIEW_PAUSES, rules.LONG_PLANS)),
-    Situation(rules.CRASH_CONTAINED, covers=tuple(Level)),
+    Situation(rules.RESUME_NEEDS_EXTENSION, prefix="after a resume without more budget, "),
+    Situation(rules.RESULT_MATCHES_STEP, prefix="after a repeated result, "),
+    Situation(rules.REVIEW_PAUSES, prefix="after a review, "),
+    Situation(rules.LONG_PLANS, prefix="in a long plan, "),
+    Situation(rules.CRASH_CONTAINED, tuple(Level), prefix="after a hook or planner has raised, "),
 )
 
 

@@ -41,7 +41,7 @@ class Pauses:
         if spending.overspent:
             return
         reached = handed_back or not spending.allows(*self.plan.cursor.next_work())
-        unless = doubts + (rules.RESUME_NEEDS_EXTENSION,) * spending.resumed
+        unless = doubts + (rules.RESUME_NEEDS_EXTENSION,) * spending.resumed_bare
         message = "the loop paused before any limit was reached"
         monitor.demand(rules.BUDGET_PAUSES, reached, message, unless, general=True)
         if self.hooks.watching:

@@ -33,7 +33,7 @@ class PlanOrder:
     def planned(self, steps: Sequence[PlannedStep] | None, just_extended: bool) -> None:
         """The planner was asked, and gave `steps` or raised."""
         monitor, old, doubts = self._monitor, self.cursor, self.doubts()
-        unseen = bool(old.steps) and not old.steps[0].calls and not self._hooks.watching
+        unseen = bool(old.steps) and not old.steps[0].calls and not self._hooks.reliable
         begun = self.may_replan or unseen or bool(old.announced)
         monitor.follows_plan(begun, "the planner was asked again before any step", doubts)
         if not old.failed and (left := old.current(*OPEN)):
@@ -47,7 +47,7 @@ class PlanOrder:
         self._hooks.began(Topic.BEFORE_PLAN)
         self._hooks.expect(Topic.AFTER_PLAN, required=bool(steps))
         self._spending.spend(Work.PLAN, "a model request")
-        self.cursor = Cursor(steps, self._hooks.watching)
+        self.cursor = Cursor(steps, self._hooks.reliable)
         self.must_replan, self.may_replan = False, steps is None
 
     def reach(self, index: int) -> None:

@@ -1,0 +1,69 @@
+"""Violations as a reader wants them: one for each scenario, and the worst harm first."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness_spec import RULES, Level, Rule
+from harness_spec._internal import Finding, Harm
+from harnesscheck._core.part import Timeline
+from harnesscheck._search.shrink import Counterexample
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """The rules that one scenario breaks, worst first."""
+
+    examples: tuple[Counterexample, ...]
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [RULES[example.finding.rule] for example in self.examples]
+
+    @property
+    def timeline(self) -> Timeline:
+        return max((e.timeline for e in self.examples), key=lambda timeline: len(timeline.lines))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What to point at in the timeline: one finding for each moment."""
+        harms = [example.harm for example in self.examples if example.harm is not None]
+        findings = (*harms, *(example.finding for example in self.examples), *self._causes[::-1])
+        return list({finding.fact: finding for finding in findings}.values())
+
+    @property
+    def fixes(self) -> list[str]:
+        return list(dict.fromkeys(map(fix_of, self._causes)))
+
+    @property
+    def _causes(self) -> list[Finding]:
+        """An invariant says only that harm was done. A rule broken with it knows why."""
+        findings = [example.finding for example in self.examples]
+        return [finding for finding in findings if not RULES[finding.rule].invariant] or findings[
+            -1:
+        ]
+
+
+def fix_of(finding: Finding) -> str:
+    return finding.fix or RULES[finding.rule].fix
+
+
+def grouped(examples: Iterable[Counterexample]) -> list[Violation]:
+    by_scenario: defaultdict[str, list[Counterexample]] = defaultdict(list)
+    for example in sorted(examples, key=lambda example: _rank(RULES[example.finding.rule])):
+        by_scenario[repr(example.scenario)].append(example)  # a scenario may hold dicts
+    return [Violation(tuple(group)) for group in by_scenario.values()]
+
+
+def harms(violations: Iterable[Violation]) -> list[str]:
+    """Such as "a payment can run twice, in 3 ways". A scenario counts under its worst harm."""
+    ways = Counter(violation.rules[0].harm for violation in violations)
+    return [
+        f"{harm}, in {ways[harm]} ways" if ways[harm] > 1 else str(harm)
+        for harm in Harm
+        if ways[harm]
+    ]
+
+
+def _rank(rule: Rule) -> tuple[int, bool, bool]:
+    return rule.harm.gravity, rule.level is not Level.MUST, not rule.invariant

@@ -1,0 +1,3 @@
+from tests.adoption.conftest import cli, only_fixed_cases, project
+
+__all__ = ["cli", "only_fixed_cases", "project"]
