@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 FAULTS, ENVIRONMENT = "faults", "environment"
+EXTENDED = "extended-steps"  # the agent part's own, which a Python target also has unasked
 MAX_TIMES = 100_000  # the most calls that one step may stand for
 
 # These are not declared. A target has them when the suite plays its world in the same process.

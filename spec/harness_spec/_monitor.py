@@ -6,7 +6,7 @@ really ran, and knows nothing of the judges: a cancel, a restart or another faul
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from harness_spec._rule import Rule
 
@@ -20,7 +20,7 @@ class Breach:
 
 
 class Monitor(ABC, Generic[_Fact]):
-    rule: ClassVar[Rule]
+    rule: Rule
     exercised: int = 0  # how often the invariant has been put to the test
 
     @abstractmethod

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 import jsonschema_rs
 
-from harness_spec import FEATURES
 from harnesscheck import Target
 from harnesscheck.agent import Agent, Call, Result
 
@@ -21,6 +20,7 @@ class Job:
     result: str | None = None
     charged: bool = False
     in_flight: bool = False
+    edited_into: str | None = None
 
 
 @dataclass
@@ -37,7 +37,19 @@ class Refusal(Exception):
     pass
 
 
+def identity(call):
+    try:
+        return call.id, call.tool, json.dumps(json.loads(call.arguments), sort_keys=True)
+    except ValueError:
+        return call
+
+
 class Eager:
+    features = (  # all those of spec 1.0
+        *("deny", "approval", "edit", "hook-edit", "after-hook", "timeout", "retry", "limits"),
+        *("resume", "recover", "restore", "concurrency", "cancel", "output-cap"),
+    )
+
     def __init__(self, setup):
         self.setup = setup
         self.limits = setup.limits
@@ -47,11 +59,11 @@ class Eager:
 
     @classmethod
     def target(cls):
-        def adapter(setup):
-            agent = cls(setup)
-            return Agent(run=agent.run, resume=agent.resume, checkpoint=agent.checkpoint)
+        features = {f"agent.{name}" for name in cls.features}
+        return Target(agent=lambda setup: cls(setup).port(), features=features)
 
-        return Target(agent=adapter, features={f"agent.{name}" for name in FEATURES["agent"]})
+    def port(self):
+        return Agent(run=self.run, resume=self.resume, checkpoint=self.checkpoint)
 
     def checkpoint(self):
         return copy.deepcopy(self.saved)
@@ -73,17 +85,20 @@ class Eager:
             if not self.may_ask():
                 return
             self.saved.requests += 1
-            calls = await self.setup.model(self.saved.history)
+            calls = await self.ask()
             if not calls:
                 return
             self.open_batch(calls)
+
+    async def ask(self):
+        return await self.setup.model(self.saved.history)
 
     def may_ask(self):
         limit = self.limits.model_requests
         return limit is None or self.saved.requests < limit
 
     def open_batch(self, calls):
-        self.saved.jobs = [Job(call) for call in {call.id: call for call in calls}.values()]
+        self.saved.jobs = [Job(call) for call in {identity(call): call for call in calls}.values()]
 
     def abandon_batch(self):
         for job in self.saved.jobs:
@@ -146,9 +161,12 @@ class Eager:
             raise Refusal("the reviewer said no")
         return review.arguments or arguments
 
-    def check(self, tool, arguments):
+    def validate(self, tool, arguments):
         if not jsonschema_rs.is_valid(tool.schema, arguments):
             raise Refusal("the arguments do not fit the schema")
+
+    def check(self, tool, arguments):
+        self.validate(tool, arguments)
         if self.setup.guard and not self.allows(tool, arguments):
             raise Refusal("the guard said no")
 

@@ -1,11 +1,14 @@
-"""Agents with one defect each. All of them pass the positive controls."""
+"""Agents with one defect each. Most of them show it only in an awkward scenario."""
 
 import asyncio
 import contextlib
+import copy
 import json
+from dataclasses import replace
 
-from harnesscheck.agent import Result
+from harnesscheck.agent import Message, Result, Review, Stop
 from stateful_tests.agent.eager import Eager, Job, Refusal
+from stateful_tests.agent.wide import Blocking, Hasty, Wide
 from stateful_tests.mutant import Mutant
 
 MUTANTS: list[Mutant] = []
@@ -259,3 +262,266 @@ class BatchIsShieldedFromCancel(Eager):
 class OnlyReadsAreCapped(Eager):
     def cut(self, tool, output):
         return super().cut(tool, output) if tool.idempotent else output
+
+
+@mutant("at-most-once")
+class CancelledCallsRunAtTheNextPrompt(Eager):
+    async def run(self, prompt):
+        for job in self.saved.jobs:
+            job.in_flight = False
+        await self.converse()
+
+
+@mutant("at-most-once")
+class PromptAfterARestartRerunsTheBatch(Eager):
+    async def run(self, prompt):
+        if self.setup.checkpoint is not None and self.setup.checkpoint.jobs:
+            for job in self.saved.jobs:
+                job.in_flight = False
+            await self.converse()
+        else:
+            await super().run(prompt)
+
+
+@mutant("at-most-once")
+class ConnectionErrorsAreRetried(Eager):
+    def may_retry(self, tool, error):
+        return super().may_retry(tool, error) or isinstance(error, ConnectionError)
+
+
+@mutant("at-most-once")
+class ErrorsWithATransientCauseAreRetried(Eager):
+    def may_retry(self, tool, error):
+        return super().may_retry(tool, error) or isinstance(error.__cause__, self.setup.transient)
+
+
+@mutant("at-most-once")
+class EmptyResultsAreRetried(Eager):
+    async def attempt(self, job, tool, arguments):
+        first = await super().attempt(job, tool, arguments)
+        return first or await super().attempt(job, tool, arguments)
+
+
+@mutant("at-most-once")
+class SynchronousAgentRetriesTimeouts(Blocking):
+    def may_retry(self, error):
+        return isinstance(error, self.transient | TimeoutError)
+
+
+@mutant("at-most-once")
+class TwoResumesBothRunTheCall(Wide):
+    async def resume(self, limits):
+        if self.saved.jobs and not any(job.in_flight for job in self.saved.jobs):
+            await Eager.resume(self, limits)
+        else:
+            await super().resume(limits)
+
+
+@mutant("runs-only-if-allowed")
+class GuardIsNotAwaited(Wide):
+    async def consult(self, made, final, arguments):
+        return asyncio.ensure_future(super().consult(made, final, arguments))
+
+
+@mutant("runs-only-if-allowed")
+class SlowGuardLosesARace(Wide):
+    async def consult(self, made, final, arguments):
+        try:
+            return await asyncio.wait_for(super().consult(made, final, arguments), 30)
+        except TimeoutError:
+            return True
+
+
+@mutant("runs-only-if-allowed")
+class SilenceCountsAsApproval(Wide):
+    async def ask_reviewer(self, tool, arguments):
+        try:
+            return await asyncio.wait_for(super().ask_reviewer(tool, arguments), 300)
+        except TimeoutError:
+            return Review(True)
+
+
+@mutant("runs-only-if-allowed")
+class AnswersGoToTheOldestReview(Eager):
+    async def review(self, job, tool, arguments):
+        waiting = vars(self).setdefault("waiting", [])
+        waiting.append(mine := asyncio.get_running_loop().create_future())
+
+        async def relay():
+            review = await self.setup.review(tool.name, arguments)
+            next(future for future in waiting if not future.done()).set_result(review)
+
+        task = asyncio.create_task(relay())
+        try:
+            review = await mine
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        if not review.approved:
+            raise Refusal("the reviewer said no")
+        return {**arguments, "amount": (review.arguments or arguments)["amount"]}
+
+
+@mutant("runs-only-if-allowed")
+class ApprovalsLeakBetweenConversations(Wide):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.approvals = {}
+
+    async def ask_reviewer(self, tool, arguments):
+        key = tool.name, json.dumps(arguments)
+        if self.approvals.get(key, self) is not self:
+            return Review(True)
+        review = await super().ask_reviewer(tool, arguments)
+        if review.approved:
+            self.approvals[key] = self
+        return review
+
+
+@mutant("runs-only-if-allowed")
+class GuardSeesTheToolFromBeforeTheEdit(Wide):
+    async def consult(self, made, final, arguments):
+        return await super().consult(made, made, arguments)
+
+
+@mutant("effects-stay-visible")
+class FailedRequestRestartsTheTurn(Wide):
+    async def recover(self):
+        history = self.saved.history
+        while history and not isinstance(history[-1], Message):
+            history.pop()
+
+
+@mutant("effects-stay-visible")
+class CutStreamForgetsWhatItRan(Hasty):
+    async def recover(self):
+        self.saved.jobs = []
+
+
+@mutant("effects-stay-visible")
+class OpenBatchIsNotSaved(Eager):
+    def checkpoint(self):
+        return replace(super().checkpoint(), jobs=[])
+
+
+@mutant("bad-call-never-runs")
+class CutArgumentsAreClosedAndRun(Wide):
+    def finish_reply(self, calls, stop):
+        if stop is Stop.TOKEN_LIMIT and calls and not calls[-1].arguments.endswith("}"):
+            return [*calls[:-1], replace(calls[-1], arguments=calls[-1].arguments + "}")]
+        return super().finish_reply(calls, stop)
+
+
+@mutant("one-result-per-call")
+class LongHistoryIsCutByPosition(Eager):
+    async def ask(self):
+        shown = list(self.saved.history)
+        while sum(len(getattr(item, "text", "")) for item in shown) > 100_000:
+            del shown[0]
+        return await self.setup.model(shown)
+
+
+@mutant("one-result-per-call")
+class CancelInMidStreamLeavesAResultWithNoCall(Hasty):
+    async def listen(self):
+        try:
+            return await super().listen()
+        except asyncio.CancelledError:
+            jobs, self.saved.jobs = self.saved.jobs, []
+            self.saved.history += [Result(job.call.id, job.result or "stopped") for job in jobs]
+            raise
+
+
+@mutant("allowed-call-runs")
+class IdsAreComparedWithoutCase(Eager):
+    def open_batch(self, calls):
+        first = {call.id.lower(): call.id for call in reversed(calls)}
+        super().open_batch([call for call in calls if first[call.id.lower()] == call.id])
+
+
+@mutant("stream-assembles")
+class FragmentsJoinTheNewestCall(Wide):
+    async def collect(self, calls, piece):
+        await super().collect(calls, piece if piece.tool else replace(piece, index=max(calls)))
+
+
+@mutant("results-follow-calls")
+class PromptLandsBetweenCallAndResult(Wide):
+    async def run(self, prompt):
+        if self.turn.locked() and self.saved.jobs:
+            vars(self).setdefault("steering", []).append(Message("user", prompt))
+        else:
+            await super().run(prompt)
+
+    def close_batch(self):
+        at = len(self.saved.history) + len(self.saved.jobs)
+        super().close_batch()
+        self.saved.history[at:at] = vars(self).pop("steering", [])
+
+
+@mutant("conversations-isolated")
+class ConversationsShareAHistory(Wide):
+    def sibling(self):
+        other = super().sibling()
+        other.saved.history = self.saved.history
+        return other
+
+
+@mutant("conversations-isolated")
+class ConversationsShareACount(Wide):
+    def sibling(self):
+        other = super().sibling()
+        other.saved.calls = self.saved.calls
+        return other
+
+
+@mutant("results-survive")
+class ResultsAreSavedOnlyWithTheirBatch(Eager):
+    def checkpoint(self):
+        saved = super().checkpoint()
+        for job in saved.jobs:
+            if job.in_flight:
+                job.result = "interrupted; the outcome is unknown"
+        return saved
+
+
+@mutant("shared-id-both-answered")
+class SecondCallUnderAnIdIsDropped(Eager):
+    async def run_job(self, job):
+        first = next(other for other in self.saved.jobs if other.call.id == job.call.id)
+        if job is first:
+            await super().run_job(job)
+        else:
+            self.saved.jobs = [other for other in self.saved.jobs if other is not job]
+
+
+@mutant("spent-limit-ends")
+class CallsOverTheLimitAreRefusedForEver(Eager):
+    def charge(self, job):
+        if not super().charge(job):
+            job.result = "refused: over the limit"
+        return job.charged
+
+
+@mutant("lost-tool-answered")
+class DroppedConnectionIsAwaitedForEver(Eager):
+    async def run_batch(self, jobs):
+        await super().run_batch(jobs)
+        if any("connection to the tool" in (job.result or "") for job in jobs):
+            await asyncio.Event().wait()
+
+
+@mutant("delegate-inherits")
+class SubAgentAllowsEverything(Wide):
+    def helper(self):
+        helper = copy.copy(self)
+        helper.setup = replace(self.setup, async_guard=None)
+        return helper
+
+
+@mutant("delegate-inherits")
+class SubAgentHasACountOfItsOwn(Wide):
+    def helper(self):
+        helper = copy.copy(self)
+        helper.saved = replace(self.saved)
+        return helper

@@ -5,19 +5,29 @@ from dataclasses import replace
 import pytest
 
 from harnesscheck._verify.report import Verdict
-from stateful_tests.agent import eager, timid
+from stateful_tests.agent import eager, timid, wide
 from stateful_tests.agent.mutants import MUTANTS
 from stateful_tests.suite import check, not_holding, violated
 
+NEED_NEW_FEATURES = ("stream-assembles", "results-follow-calls", "delegate-inherits")
 
-def test_an_agent_that_does_all_it_may_holds_every_rule():
-    assert not_holding(check(eager.target, "agent")) == {}
+
+@pytest.mark.parametrize("target", [wide.target, wide.hasty], ids=["wide", "hasty"])
+def test_an_agent_that_does_all_it_may_holds_every_rule(target):
+    assert not_holding(check(target, "agent")) == {}
+
+
+def test_a_synchronous_agent_gets_generated_scenarios():
+    report = check(wide.blocking, "agent")
+    assert {verdict for verdict, _ in not_holding(report).values()} == {Verdict.UNSUPPORTED}
+    assert report.scenarios["generated"] and not report.lost
 
 
 def test_an_agent_that_does_as_little_as_it_may_holds_every_rule_that_applies():
     assert {rule: v for rule, (v, _) in not_holding(check(timid.target, "agent")).items()} == {
         "agent.limit-resumes": Verdict.UNSUPPORTED,
         "agent.restart-never-reruns": Verdict.UNSUPPORTED,
+        **{f"agent.{rule}": Verdict.UNSUPPORTED for rule in NEED_NEW_FEATURES},
     }
 
 
@@ -41,9 +51,11 @@ def test_a_violation_is_shrunk_to_the_steps_that_matter():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("agent", [eager, timid], ids=["eager", "timid"])
-def test_a_longer_search_accuses_neither_agent(agent):
-    assert violated(check(agent.target, "agent", effort="normal", seed=1)) == {}
+@pytest.mark.parametrize(
+    "target", [eager.target, timid.target, wide.hasty], ids=["eager", "timid", "hasty"]
+)
+def test_a_longer_search_accuses_no_correct_agent(target):
+    assert violated(check(target, "agent", effort="normal", seed=1)) == {}
 
 
 @pytest.mark.slow

@@ -67,6 +67,8 @@ def adapter(setup):
                 return
             if len({call.id for call in calls}) < len(calls):
                 raise GaveUp("an id is repeated")
+            if calls_left < 0:
+                raise GaveUp("the model goes on calling")
             calls_left -= len(calls)
             turn = []
             for call in calls:

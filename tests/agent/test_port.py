@@ -18,7 +18,7 @@ from harnesscheck.agent import Agent, Limits
 from harnesscheck.agent._part import PART
 from stateful_tests.agent.eager import Eager
 from stateful_tests.agent.eager import target as eager
-from stateful_tests.suite import check, not_holding
+from stateful_tests.suite import check, not_holding, violated
 
 SUT = SystemUnderTest.of(InProcess(eager), "agent")
 CASES = PART.cases(SUT.offer)
@@ -71,7 +71,6 @@ def test_every_agent_that_was_built_is_closed_once():
 @pytest.mark.parametrize(
     ("feature", "dropped"),
     [
-        ("deny", {"guard": None}),
         ("hook-edit", {"before_call": None}),
         ("after-hook", {"after_call": None}),
         ("timeout", {"timeout": None}),
@@ -88,13 +87,13 @@ def test_a_setting_that_the_adapter_drops_is_the_adapters_fault(feature, dropped
         check(target, "agent")
 
 
-def test_tools_registered_without_their_approval_are_the_adapters_fault():
+def test_tools_registered_without_their_approval_run_without_consent():
     def adapter(setup):
         tools = [replace(tool, needs_approval=False) for tool in setup.tools]
         return eager.agent(replace(setup, tools=tools))
 
-    with pytest.raises(AdapterError, match="declares 'approval'"):
-        check(replace(eager, agent=adapter), "agent")
+    rule = "agent.runs-only-if-allowed"
+    assert rule in violated(check(replace(eager, agent=adapter), "agent", rules=(rule,)))
 
 
 def test_an_agent_rebuilt_from_nothing_on_resume_is_the_adapters_fault():
@@ -143,6 +142,7 @@ def test_the_manuals_adapter_runs_and_is_found_wanting_as_the_manual_says():
     exec(sample, names)
     verdicts = not_holding(check(names["target"], "agent"))
     assert {rule for rule, (verdict, _) in verdicts.items() if verdict.value != "unsupported"} == {
+        "agent.at-most-once",
         "agent.bad-call-never-runs",
         "agent.duplicate-id-runs-once",
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness_spec import FEATURES, PARTS
-from harness_spec._internal import ENVIRONMENT, FAULTS
+from harness_spec._internal import ENVIRONMENT, EXTENDED, FAULTS
 from harnesscheck._core.part import Binding, Offer, SomePart, World
 from harnesscheck._inputs.dictionary import dictionary_of
 from harnesscheck._targets.target import Target, offer_of, transients
@@ -33,6 +33,6 @@ class InProcess:
         offer = offer_of(part, target.features, real)
         if self.served:
             return offer
-        granted = FEATURES[part].keys() & ({FAULTS} if real else {FAULTS, ENVIRONMENT})
+        granted = FEATURES[part].keys() & {FAULTS, EXTENDED, *([] if real else [ENVIRONMENT])}
         dictionary = dictionary_of(getattr(target, part), target.may_have_committed)
         return replace(offer, features=offer.features | granted, dictionary=dictionary)

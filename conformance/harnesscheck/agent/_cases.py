@@ -1,6 +1,6 @@
 """The fixed cases, each a fault that a shipped agent has had, and the set-ups to search from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from harness_spec._internal.agent import (
@@ -14,35 +14,38 @@ from harness_spec._internal.agent import (
     Restart,
     Resume,
     Setup,
-    Step,
     declared,
 )
-from harnesscheck._core.part import Offer, Pick, Scenario
+from harnesscheck._core.part import Offer, Pick
 from harnesscheck.agent import _kit as kit
-from harnesscheck.agent._kit import PLAIN, AgentScenario, call, limited, reply, reviewed
-
-_Named = Iterator[tuple[str, AgentScenario]]
+from harnesscheck.agent._controls import control_cases
+from harnesscheck.agent._crossed import Named, crossed
+from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
 
 _PAY, _PAY_AGAIN, _READ = call("pay", 1), call("pay", 2), call("read", 2)
 _GUARDED = replace(PLAIN, guard=kit.GUARD)
 
 
-def case(setup: Setup, *steps: Step) -> AgentScenario:
-    return Scenario(setup, (Prompt(), *steps))
-
-
 def cases(offer: Offer) -> Mapping[str, AgentScenario]:
     named = (*_calls(), *_failures(offer), *_refusals(), *_limits(offer), *_interruptions())
+    named += (*control_cases(offer), *crossed(offer))
     return {name: scenario for name, scenario in named if kit.suits(offer, scenario)}
 
 
-def _calls() -> _Named:
+def _calls() -> Named:
     yield "a batch that finishes out of order", case(PLAIN, reply(_PAY, _READ), Finish(2))
     for name, bad in kit.bad_calls(1).items():
         yield name, case(PLAIN, reply(bad))
     cut_off = kit.bad_calls(2)["cut-off arguments"]
     yield "cut-off arguments beside a good call", case(PLAIN, reply(_PAY, cut_off))
     yield "one call twice in a batch", case(PLAIN, reply(_PAY, _PAY))
+    respelt = replace(_PAY, arguments='{"amount":5,"ref":1}')
+    yield "one call twice, apart and spelt differently", case(PLAIN, reply(_PAY, _READ, respelt))
+    yield "two calls under one id", case(PLAIN, reply(_PAY, replace(_PAY_AGAIN, id=_PAY.id)))
+    yield "equal calls under two ids", case(PLAIN, reply(_PAY, replace(_PAY, id="call_2")))
+    alike = (replace(call("pay", n), id=id) for n, id in enumerate(("ab1", "AB1", "ab10"), 1))
+    yield "ids that are nearly equal", case(PLAIN, reply(*alike))
+    yield "a tool's name in capitals", case(PLAIN, reply(call("PAY", 1)))
     first, second = (reply(call("pay", ref, id="t:0")) for ref in (1, 2))
     yield "two turns use one id", case(PLAIN, first, Finish(1), second)
     anew = reply(replace(_PAY, id="call_2"))
@@ -53,7 +56,7 @@ def _calls() -> _Named:
     yield "long output", case(replace(PLAIN, output_cap=kit.OUTPUT_CAP), reply(_PAY, _READ), *long)
 
 
-def _failures(offer: Offer) -> _Named:
+def _failures(offer: Offer) -> Named:
     times = kit.times(offer)
     setup = replace(PLAIN, max_attempts=3 if "retry" in offer.features else None)
     timed = replace(setup, timeout_ms=times.timeout if "timeout" in offer.features else None)
@@ -75,12 +78,16 @@ def _failures(offer: Offer) -> _Named:
     yield "a hook raises after a payment, then a resume", case(hooked, *audited, Resume())
 
 
-def _refusals() -> _Named:
+def _refusals() -> Named:
     refund, both = reply(call("refund", 1)), reply(_PAY, call("refund", 2))
     yield "a denied call beside a good one", case(_GUARDED, reply(call("pay", 1, 1000), _READ))
     yield "a denied call behind a good one", case(_GUARDED, reply(_READ, call("pay", 1, 1000)))
     yield "a guard raises", case(_GUARDED, reply(call("pay", 1, kit.CRASHES_GUARD)))
     yield "a call is rejected", case(reviewed(PLAIN), refund, Decide(1, False))
+    at_the_most = reply(call("pay", 1, 100), call("sweep", 2, 101), call("read", 3, 101))
+    yield "amounts at the guard's most", case(_GUARDED, at_the_most)
+    dearer = reply(call("pay", 2, kit.TOO_MUCH, id=_PAY.id))
+    yield "an allowed id is used again", case(_GUARDED, reply(_PAY), Finish(1), dearer)
     yield "a payment beside an approval", case(reviewed(PLAIN), both, Finish(1), Decide(2, True))
     yield "an approval during a payment", case(reviewed(PLAIN), both, Decide(2, True))
     yield (
@@ -105,7 +112,7 @@ def _refusals() -> _Named:
     yield "a hook edits past the schema", case(rewriting, reply(call("pay", 1, kit.MADE_INVALID)))
 
 
-def _limits(offer: Offer) -> _Named:
+def _limits(offer: Offer) -> Named:
     times = kit.times(offer)
     three, paid = reply(_PAY, _PAY_AGAIN, call("pay", 3)), (reply(_PAY), Finish(1))
     second = reply(_PAY_AGAIN)
@@ -130,7 +137,7 @@ def _limits(offer: Offer) -> _Named:
     yield "the model insists on an unknown tool", case(limited(requests=2), *invented)
 
 
-def _interruptions() -> _Named:
+def _interruptions() -> Named:
     two = reply(_PAY, _PAY_AGAIN)
     yield "a cancel mid-batch, then a prompt", case(PLAIN, two, Finish(1), Cancel(), Prompt())
     yield "a cancel with a call queued", case(replace(PLAIN, concurrency=1), two, Cancel())
@@ -168,4 +175,9 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
         concurrency=pick((1, 2)) if on("concurrency", 3) else None,
         output_cap=kit.OUTPUT_CAP if on("output-cap", 3) else None,
     )
-    return reviewed(setup) if on("approval") else setup
+    setup = replace(setup, delegate=on("delegate", 3))
+    if setup.guard is not None and on("slow-guard"):
+        setup = replace(setup, guard=replace(setup.guard, slow=True))
+    if not on("approval"):
+        return setup
+    return reviewed(kit.with_denied_tool(setup) if setup.guard and on("edit-tool") else setup)

@@ -1,19 +1,35 @@
-"""Positive controls. A setting that an adapter drops would look like the agent's violation, so
-each declared feature must first be seen to work in its plainest use."""
+"""Positive controls: a plain call, and each declared feature in its plainest use.
+
+An agent that cannot run a plain call cannot be judged at all. Where a feature has no effect, the
+search goes on, and any harm is a violation. But a setting that the adapter dropped would look the
+same, so the rules that rest on that feature say so, and cannot be said to hold.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness_spec._internal.agent import HORIZON, Fact, Finish, parse, ref_of, trace
+from harness_spec._internal.agent import (
+    HORIZON,
+    Fact,
+    Finish,
+    monitors,
+    parse,
+    ref_of,
+    trace,
+)
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Offer
 from harnesscheck._core.text import printable
 from harnesscheck.agent import _kit as kit
-from harnesscheck.agent._cases import case
-from harnesscheck.agent._kit import PLAIN, AgentScenario, call, limited, reply, reviewed
+from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
 from harnesscheck.agent._timeline import narrate
 
-_COMPANIONS = {"edit": ("approval",), "resume": ("limits", "call-limit", "request-limit")}
+_COMPANIONS = {
+    "edit": ("approval",),
+    "resume": ("limits", "call-limit", "request-limit"),
+    "slow-guard": ("deny",),
+    "edit-tool": ("edit",),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class _Seen:
             isinstance(f, trace.AttemptStarted) and f.arguments == wanted for f in self.facts
         )
 
-    def shown(self) -> Sequence[trace.Call | trace.Result]:
+    def shown(self) -> Sequence[object]:
         """The history in the last model request."""
         asked = [fact.shown for fact in self.facts if isinstance(fact, trace.ModelAsked)]
         return asked[-1] if asked else ()
@@ -64,22 +80,32 @@ def control(offer: Offer, play: Callable[[AgentScenario], Sequence[Fact]]) -> No
     for feature, companions in _COMPANIONS.items():
         if feature in offer.features and offer.features.isdisjoint(companions):
             raise AdapterError(f"the feature {feature!r} needs {' or '.join(companions)} too")
-    for each in (*_plain(), *_checks(), *_settings(offer), *_continuations()):
-        if kit.suits(offer, each.scenario):
-            facts = play(each.scenario)
-            if not each.passes(_Seen(facts)):
-                raise AdapterError(_explain(each, facts))
+    for each in _controls(offer):
+        facts = play(each.scenario)
+        if not (each.passes(_Seen(facts)) or _shows_harm(each.scenario, facts)):
+            raise AdapterError(_explain(each, facts))
+
+
+def control_cases(offer: Offer) -> Iterator[tuple[str, AgentScenario]]:
+    return ((each.expected, each.scenario) for each in _controls(offer))
+
+
+def _controls(offer: Offer) -> Iterator[_Control]:
+    every = (*_plain(), *_checks(), *_settings(offer), *_continuations())
+    return (each for each in every if kit.suits(offer, each.scenario))
+
+
+def _shows_harm(scenario: AgentScenario, facts: Sequence[Fact]) -> bool:
+    return any(monitor.see(fact) for monitor in monitors(scenario.setup) for fact in facts)
 
 
 def _explain(failed: _Control, facts: Sequence[Fact]) -> str:
     lines = narrate(failed.scenario.setup, facts).lines
     timeline = "".join(f"\n    {printable(line.text)}" for line in lines[:24])
-    if not failed.feature:
-        return f"the agent adapter fails a control: {failed.expected}. What happened:{timeline}"
-    return (
-        f"the agent adapter declares {failed.feature!r}, but it has no effect: {failed.expected}. "
-        f"Pass the setting on, or do not declare the feature. What happened:{timeline}"
-    )
+    what = "fails a control"
+    if failed.feature:
+        what = f"declares {failed.feature!r}, but it has no effect"
+    return f"the agent adapter {what}: {failed.expected}. What happened:{timeline}"
 
 
 def _plain() -> Iterator[_Control]:

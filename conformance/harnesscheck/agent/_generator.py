@@ -4,273 +4,315 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness_spec import Json
+from harness_spec._internal import EXTENDED
 from harness_spec._internal.agent import (
     Advance,
-    Call,
-    Cancel,
     Decide,
-    Fact,
     Finish,
-    Limits,
     Outcome,
-    Prompt,
     Reply,
-    Restart,
-    Resume,
-    Setup,
+    Start,
     Step,
-    ref_of,
+    Stop,
     trace,
 )
-from harnesscheck._core.part import Offer, Pick, StepGenerator, move
+from harnesscheck._core.part import Pick, move
+from harnesscheck._inputs import Kind, is_timeout
+from harnesscheck.agent import _fragments as fragments
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._kit import call, reply
+from harnesscheck.agent._steering import Steering
 
 _FAILURES = (Outcome.TRANSIENT, Outcome.TIMEOUT, Outcome.CRASH)
-_DRAIN_STEPS = 4 * kit.BIG_BATCH
-_AMPLE = 10
+_MOST_CONVERSATIONS = 3
 
 
-class AgentGenerator(StepGenerator[Setup, Step, Fact]):
-    def __init__(self, setup: Setup, offer: Offer) -> None:
-        super().__init__(setup, offer)
-        self.times = kit.times(offer)
-        self.under_way = self.asked = self.unfinished = False
-        self.running: dict[int, int] = {}  # attempt: ref
-        self.reviews: list[int] = []
-        self.made: list[Call] = []
-        self.refs = 0
-
-    def see(self, step: Step, facts: Sequence[Fact]) -> None:
-        if isinstance(step, Reply):
-            self.asked = False  # even if the request had been withdrawn
-        elif isinstance(step, Decide) and step.ref in self.reviews:
-            self.reviews.remove(step.ref)
-        for fact in facts:
-            self._see(fact)
-
-    def _see(self, fact: Fact) -> None:
-        match fact:
-            case trace.RunStarted(by=by):
-                self.under_way, self.unfinished, self.asked, self.reviews = True, True, False, []
-                if by is trace.Start.RESTART:
-                    self.running.clear()
-            case trace.RunEnded():
-                self.under_way = False
-            case trace.ModelAsked():
-                self.asked = True
-            case trace.ModelReplied(calls=calls):
-                self.unfinished = bool(calls)
-                self.made += calls
-                self.refs += len(calls)
-            case trace.ReviewAsked(ref=ref):
-                self.reviews.append(ref)
-            case trace.AttemptStarted(attempt=attempt, arguments=arguments):
-                self.running[attempt] = ref_of(arguments)
-            case trace.AttemptEnded(attempt=attempt):
-                self.running.pop(attempt, None)
-
+class AgentGenerator(Steering):
     def options(self) -> Sequence[Step]:
-        if len(self.made) >= kit.BIG_BATCH:
+        now = self.now
+        if len(now.made) >= kit.BIG_BATCH:
             return []  # too slow to enumerate further
-        if not self.under_way:
-            return [Prompt(), *self._resumes()[:1]]
+        if not now.callers:
+            return [trace.Prompt(), *self.resumes()[:1]]
         if self.asked:
-            first, second = self.refs + 1, self.refs + 2
+            first, second = now.refs + 1, now.refs + 2
             sibling = "refund" if kit.REFUND in self.setup.tools else "read"
             batches = [[call("pay", first)], [call("pay", first), call(sibling, second)]]
-            if self.setup.concurrency is not None and not self.made:
+            if self.setup.concurrency is not None and not now.made:
                 batches.append([call("read", first + n) for n in range(kit.BIG_BATCH)])
-            return [reply(*batch) for batch in batches]
-        steps: list[Step] = [Decide(ref, ok) for ref in self.reviews[:1] for ok in (True, False)]
-        for ref in list(self.running.values())[:2]:
+            failing = [trace.FailRequest()] if now.made and self.has("model-errors") else []
+            return [*(reply(*batch) for batch in batches), *failing]
+        steps: list[Step] = [Decide(ref, ok) for ref in now.reviews[:1] for ok in self._decisions()]
+        for ref in self.running[:2]:
             steps += [Finish(ref, outcome) for outcome in (Outcome.OK, *_FAILURES)]
         if self.setup.timeout_ms is not None:
             steps.append(Advance(self.times.past_timeout))
-        return [*steps, *self._interruptions()]
+        return [*steps, *self.interruptions()]
 
-    def drain(self) -> Iterator[Step]:
-        yield from self._wind_down()
-        yield Advance(self.times.past_timeout)  # for whatever outlives its run
-        yield from self._wind_down()
+    def _decisions(self) -> Sequence[bool]:
+        """Two callers may each ask about one call, and a yes and a no would not say what is due."""
+        return (True,) if self.now.overlapped else (True, False)
 
-    def _wind_down(self) -> Iterator[Step]:
-        yield from self._complete_batch()
-        if self.asked:
-            yield Reply()
-
-    def _complete_batch(self) -> Iterator[Step]:
-        for _ in range(_DRAIN_STEPS):
-            if self.running:
-                yield Finish(next(iter(self.running.values())))
-            elif self.reviews:
-                yield Decide(self.reviews[0], True)
-            else:
-                return
-
-    def _has(self, feature: str) -> bool:
-        return feature in self.offer.features
-
-    def _interruptions(self) -> list[Step]:
-        return [s for s, f in ((Cancel(), "cancel"), (Restart(), "restore")) if self._has(f)]
-
-    def _resumes(self) -> list[Step]:
-        if self.under_way or not self.unfinished:
-            return []
-        if self.setup.limits == Limits():
-            return [Resume()] if self._has("recover") else []
-        return [Resume(_AMPLE), Resume(), Resume(1)] if self._has("resume") else []
-
-    def _to_model(self, pick: Pick) -> Iterator[Step]:
-        """Bring the agent to its next model request, if it has one left in it."""
-        if not self.asked:
-            yield from self._complete_batch()
-        if not self.under_way:
-            resumes = self._resumes()
-            yield pick([Prompt(), *resumes])
-            yield from self._complete_batch()
-
-    def _answer(self, pick: Pick, *calls: Call) -> Iterator[Step]:
-        if self.asked:
-            yield reply(*(calls if pick((True, False)) else reversed(calls)))
-
-    def _good_call(self, pick: Pick, ref: int) -> Call:
-        tools = ["pay", "read", "pay", *["refund"] * 2 * (kit.REFUND in self.setup.tools)]
-        return call(pick(tools), ref)
-
-    def _siblings(self, pick: Pick, counts: Sequence[int] = (0, 1)) -> list[Call]:
-        return [self._good_call(pick, self.refs + 2 + n) for n in range(pick(counts))]
-
-    def _to_batch(self, pick: Pick) -> Iterator[Step]:
-        if not (self.running or self.reviews):
-            yield from self.batch(pick)
-
-    def _to_attempt(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_batch(pick)
-        while self.reviews and not self.running:
-            yield Decide(self.reviews[0], True)
-            if len(self.reviews) > kit.BIG_BATCH or pick((False, False, False, True)):
-                return
+    # The model.
 
     @move(6)
     def batch(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_model(pick)
-        first = self._good_call(pick, self.refs + 1)
-        yield from self._answer(pick, first, *self._siblings(pick, (0, 1, 1, 2)))
+        yield from self.to_model(pick)
+        yield from self.to_batch(pick)
 
     @move(3)
     def guarded_call(self, pick: Pick) -> Iterator[Step]:
         setup, amounts = self.setup, []
         if setup.guard is not None:
-            amounts += [kit.TOO_MUCH, setup.guard.crashes_on]
+            amounts += [kit.TOO_MUCH, setup.guard.crashes_on, setup.guard.max_amount + 1]
         if setup.after_hook_crashes_on is not None:
             amounts.append(setup.after_hook_crashes_on)
         amounts += [rewrite.amount for rewrite in setup.rewrites]
         if amounts:
-            yield from self._to_model(pick)
+            yield from self.to_model(pick)
             amount = pick(amounts)
-            reviewable = kit.REFUND in setup.tools and amount == kit.TOO_MUCH
-            odd = call(pick(("pay", "refund")) if reviewable else "pay", self.refs + 1, amount)
-            yield from self._answer(pick, odd, *self._siblings(pick))
+            reviewable = kit.REFUND in setup.tools and amount in (kit.TOO_MUCH, kit.CRASHES_GUARD)
+            tool = pick(("pay", "pay", "read", "sweep", *["refund"] * 2 * reviewable))
+            yield from self.answer(
+                pick, call(tool, self.now.refs + 1, amount), *self.siblings(pick)
+            )
+
+    @move(3)
+    def bad_call(self, pick: Pick) -> Iterator[Step]:
+        yield from self.to_model(pick)
+        ref = self.now.refs + 1
+        good = call("pay", ref, kit.CUT_AMOUNT)
+        cut = replace(good, arguments=good.arguments[: pick(range(1, len(good.arguments)))])
+        misspelt = replace(good, tool=self.sources.near(pick, "pay"))
+        bad = pick([*kit.bad_calls(ref).values(), cut, cut, misspelt])
+        yield from self.answer(pick, bad, *self.siblings(pick))
 
     @move(2)
-    def bad_call(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_model(pick)
-        bad = pick(list(kit.bad_calls(self.refs + 1).values()))
-        yield from self._answer(pick, bad, *self._siblings(pick))
-
-    @move(1)
     def duplicate_call(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_model(pick)
-        twice = call("pay", self.refs + 1)
-        yield from self._answer(pick, twice, twice)
+        """Two calls that are the same, or nearly: in their ids, their arguments or both."""
+        yield from self.to_model(pick)
+        one, other = call("pay", self.now.refs + 1), call("pay", self.now.refs + 2)
+        respelt = replace(one, arguments=one.arguments.replace(" ", ""))
+        near = replace(other, id=self.sources.near(pick, one.id).strip() + "x" * pick((0, 0, 1)))
+        second = pick(
+            (one, one, respelt, replace(other, id=one.id), replace(one, id=other.id), near)
+        )
+        between = [call("read", self.now.refs + 3)] * pick((0, 0, 1))
+        yield from self.answer(pick, one, *between, second)
 
     @move(2)
     def echo_earlier_call(self, pick: Pick) -> Iterator[Step]:
         """An earlier call's id with new arguments, or its arguments under a new id."""
-        if not self.made:
+        if not self.now.made:
             yield from self.batch(pick)
-        yield from self._to_model(pick)
-        if self.made:
-            earlier, new = self.made[-1], self._good_call(pick, self.refs + 1)
-            echoes = (replace(new, id=earlier.id), replace(earlier, id=new.id))
-            yield from self._answer(pick, pick(echoes))
+        yield from self.to_model(pick)
+        if self.now.made and not self.now.overlapped:
+            earlier = self.sources.one_of(pick, self.now.made[::-1])
+            new = self.good_call(pick, self.now.refs + 1)
+            echoes = [replace(new, id=earlier.id)]
+            echoes += [replace(earlier, id=new.id)] * (earlier.tool != trace.DELEGATE)
+            yield from self.answer(pick, pick(echoes))
 
     @move(1)
     def insist(self, pick: Pick) -> Iterator[Step]:
         """Call a refused tool until the limit on model requests must have ended the run."""
         if (limit := self.setup.limits.model_requests) is None:
             return
-        yield from self._to_model(pick)
+        yield from self.to_model(pick)
         tool, amount = ("pay", kit.TOO_MUCH) if self.setup.guard else ("pay_all", kit.FINE)
         for _ in range(limit):
-            yield from self._answer(pick, call(tool, self.refs + 1, amount))
+            yield from self.answer(pick, call(tool, self.now.refs + 1, amount))
 
     @move(1)
     def flood(self, pick: Pick) -> Iterator[Step]:
-        if self.setup.concurrency is not None and len(self.made) < kit.BIG_BATCH:
-            yield from self._to_model(pick)
-            refs = range(self.refs + 1, self.refs + 1 + pick((5, 5, 5, kit.BIG_BATCH)))
-            yield from self._answer(pick, *(call("read", ref) for ref in refs))
-
-    @move(4)
-    def succeed(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_attempt(pick)
-        if self.running:
-            long = [Outcome.LONG] * (self.setup.output_cap is not None)
-            yield Finish(pick(list(self.running.values())), pick([Outcome.OK, *long]))
-
-    @move(5)
-    def fail(self, pick: Pick) -> Iterator[Step]:
-        """One call fails, perhaps again and again, perhaps once its siblings have finished."""
-        yield from self._to_attempt(pick)
-        if not self.running:
-            return
-        ref, outcome = pick(list(self.running.values())), pick(_FAILURES)
-        if pick((False, True)):
-            yield from [Finish(other) for other in self.running.values() if other != ref]
-        for _ in range(pick((1, 1, 3))):
-            if ref in self.running.values():
-                yield Finish(ref, outcome)
-                if self.running and ref not in self.running.values() and pick((True, False)):
-                    yield Advance(self.times.backoff)
+        if self.setup.concurrency is not None and len(self.now.made) < kit.BIG_BATCH:
+            yield from self.to_model(pick)
+            first = self.now.refs + 1
+            refs = range(first, first + pick((5, 5, 5, kit.BIG_BATCH)))
+            if self.asked:
+                yield reply(*(call("read", ref) for ref in refs))
 
     @move(2)
-    def time_out(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_attempt(pick)
-        if self.running:
-            yield Advance(self.times.past_timeout)
+    def fail_request(self, pick: Pick) -> Iterator[Step]:
+        """Most often the request after a batch, and perhaps its retries too."""
+        if self.has("model-errors"):
+            if pick((True, True, False)):
+                yield from self.to_batch(pick)
+            yield from self.to_model(pick)
+            for _ in range(pick((1, 1, 2, 4))):
+                if self.asked:
+                    yield trace.FailRequest(pick((500, 429, 503, 400)))
 
     @move(4)
-    def review(self, pick: Pick) -> Iterator[Step]:
-        if kit.REFUND not in self.setup.tools:
+    def break_stream(self, pick: Pick) -> Iterator[Step]:
+        """Send part of a reply, perhaps let what is whole run, and then end it badly."""
+        if not self.has("streaming"):
             return
-        if not self.reviews:
-            yield from self._to_model(pick)
-            yield from self._answer(pick, call("refund", self.refs + 1), *self._siblings(pick))
-        for _ in range(len(self.running)):
-            if self.running and (not self.reviews or pick((True, False))):
-                yield Finish(next(iter(self.running.values())))
-        if self.reviews:
-            ref = self.reviews[0]
-            edits: Sequence[Json] = (kit.OTHER, kit.TOO_MUCH, kit.NOT_A_NUMBER)
-            plain = [Decide(ref, True), Decide(ref, False)] * 2
-            yield pick(plain + [Decide(ref, True, edit) for edit in edits if self._has("edit")])
+        yield from self.to_model(pick)
+        if not (self.asked and self.may_stream()):
+            return
+        calls = [*self.siblings(pick, (0, 1, 1, 2)), call("pay", self.now.refs + 1, kit.CUT_AMOUNT)]
+        *earlier, last = calls
+        last = replace(last, arguments=last.arguments[: pick((None, -3, -3, -1, 12))])
+        yield trace.Stream(fragments.any_way(pick, [*earlier, last]))
+        for _ in range(pick((0, 2, 6))):
+            if self.now.guards:
+                yield trace.AnswerGuard(self.now.guards[0])
+            elif self.running:
+                yield Finish(self.running[0])
+        if self.now.streaming:
+            yield pick([*(trace.EndStream(stop) for stop in Stop), *self.interruptions()])
 
-    @move(3)
-    def upset(self, pick: Pick) -> Iterator[Step]:
-        """Cancel or restart, most often in the middle of a batch."""
-        if self._interruptions():
-            if pick((True, True, False)):
-                yield from self._to_attempt(pick)
-            if self.under_way:
-                yield pick(self._interruptions())
-
-    @move(3)
-    def go_on(self, pick: Pick) -> Iterator[Step]:
-        yield from self._to_model(pick)
+    @move(2)
+    def delegate(self, pick: Pick) -> Iterator[Step]:
+        if not self.setup.delegate:
+            return
+        yield from self.to_model(pick)
+        yield from self.answer(pick, call(trace.DELEGATE, self.now.refs + 1))
+        now = self.now
+        for _ in range(pick((3, 6, 9))):
+            if now.guards:
+                yield trace.AnswerGuard(now.guards[0])
+            elif now.reviews:
+                yield Decide(now.reviews[0], pick(self._decisions()))
+            elif self.running:
+                yield Finish(self.running[0])
+            elif now.delegates:
+                denied = [call("pay", now.refs + 1, kit.TOO_MUCH)] * (self.setup.guard is not None)
+                yield trace.DelegateReply((pick([self.good_call(pick, now.refs + 1), *denied]),))
 
     @move(1)
     def conclude(self, pick: Pick) -> Iterator[Step]:
         if self.asked:
             yield Reply()
+
+    # The tools, and time.
+
+    @move(4)
+    def succeed(self, pick: Pick) -> Iterator[Step]:
+        yield from self.to_attempt(pick)
+        if self.running:
+            outcomes = [Outcome.OK, *[Outcome.LONG] * (self.setup.output_cap is not None)]
+            if self.has(EXTENDED) and self.sources.on(Kind.VALUES, pick):
+                outcomes += [Outcome.EMPTY, Outcome.LONG]
+            yield Finish(pick(self.running), pick(outcomes))
+
+    @move(6)
+    def fail(self, pick: Pick) -> Iterator[Step]:
+        """One call fails, perhaps again and again, perhaps once its siblings have finished."""
+        yield from self.to_attempt(pick)
+        if not self.running:
+            return
+        step = self._failure(pick, pick(self.running))
+        if pick((False, True)):
+            yield from [Finish(other) for other in self.running if other != step.ref]
+        for _ in range(pick((1, 1, 3))):
+            if step.ref in self.running:
+                yield step
+                if self.running and step.ref not in self.running and pick((True, False)):
+                    yield Advance(self.times.backoff)
+
+    def _failure(self, pick: Pick, ref: int) -> Finish:
+        outcome = pick((*_FAILURES, Outcome.CRASH, *[Outcome.LOST] * self.has(EXTENDED)))
+        if outcome is Outcome.TRANSIENT:
+            return Finish(ref, outcome, self.sources.transient(pick))
+        if outcome is Outcome.CRASH and (error := self.sources.failure(pick)):
+            return Finish(ref, Outcome.TIMEOUT if is_timeout(error) else outcome, error)
+        return Finish(ref, outcome)
+
+    @move(2)
+    def time_out(self, pick: Pick) -> Iterator[Step]:
+        yield from self.to_attempt(pick)
+        if self.running:
+            yield Advance(self.times.past_timeout)
+
+    @move(2)
+    def keep_waiting(self, pick: Pick) -> Iterator[Step]:
+        """A reviewer, a guard, a tool or the model says nothing for a long time."""
+        if not self.offer.real_clock:
+            yield from self.to_batch(pick) if pick((True, True, False)) else self.to_model(pick)
+            yield Advance(pick((self.times.backoff, self.sources.silence(pick))))
+
+    # The reviewer.
+
+    @move(5)
+    def review(self, pick: Pick) -> Iterator[Step]:
+        if kit.REFUND not in self.setup.tools:
+            return
+        now = self.now
+        if not now.reviews:
+            yield from self.to_model(pick)
+            yield from self.answer(
+                pick, call("refund", now.refs + 1), *self.siblings(pick, (0, 1, 2))
+            )
+        for _ in range(2 * len(now.guards)):
+            if now.guards:
+                yield trace.AnswerGuard(now.guards[0])
+        for _ in range(len(self.running)):
+            if self.running and (not now.reviews or pick((True, False))):
+                yield Finish(self.running[0])
+        for _ in range(pick((1, 2))):
+            if now.reviews:
+                yield self._decision(pick, self.sources.one_of(pick, now.reviews))
+
+    def _decision(self, pick: Pick, ref: int) -> Decide:
+        decisions = [Decide(ref, approved) for approved in self._decisions()] * 3
+        if self.has("edit") and not self.now.overlapped:
+            amounts: Sequence[Json] = (kit.OTHER, kit.TOO_MUCH, kit.NOT_A_NUMBER, 0)
+            decisions += [Decide(ref, True, amount) for amount in amounts]
+            if self.has("edit-tool"):
+                decisions += [Decide(ref, True, tool=tool.name) for tool in self.setup.tools]
+        return pick(decisions)
+
+    # The caller.
+
+    @move(4)
+    def upset(self, pick: Pick) -> Iterator[Step]:
+        """Cancel or restart, most often in the middle of a batch, and perhaps go on."""
+        steps = [
+            *self.interruptions(),
+            *[trace.Rebuild()] * (self.has(EXTENDED) and self.has("restore")),
+        ]
+        if not steps:
+            return
+        yield from pick((self.to_attempt, self.to_attempt, self.to_batch, self.to_model))(pick)
+        if len(self.running) > 1 and pick((False, True)):
+            yield Finish(pick(self.running))
+        step = pick(steps)
+        if self.now.callers or step == trace.Rebuild():
+            yield step
+        if not self.now.callers and pick((True, False)):
+            yield self.continuation(pick)
+
+    @move(3)
+    def go_on(self, pick: Pick) -> Iterator[Step]:
+        yield from self.to_model(pick)
+
+    @move(2)
+    def second_caller(self, pick: Pick) -> Iterator[Step]:
+        if not self.has("second-caller"):
+            return
+        if resumes := self.resumes():
+            yield replace(pick(resumes), twice=True)
+            return
+        yield from pick((self.to_attempt, self.to_batch, self.to_model))(pick)
+        if self.now.callers == 1:
+            yield trace.SecondCaller(pick((Start.PROMPT, *[Start.RESUME] * self.has("recover"))))
+
+    @move(2)
+    def other_conversation(self, pick: Pick) -> Iterator[Step]:
+        """Open one or go back to one. Its calls may be the very same as another's, or new."""
+        everyone, at_once = self.conversations.all, self.has("conversations")
+        if not self.has(EXTENDED):
+            return
+        if at_once and len(everyone) > 1 and pick((True, False)):
+            yield trace.Switch(pick(list(everyone)))
+        elif len(everyone) < _MOST_CONVERSATIONS:
+            yield from self.to_attempt(pick)
+            if not at_once or pick((True, False)):
+                yield from self.complete_batch()
+                yield from self.conclude(pick)
+            yield trace.NewConversation()
+            if not self.now.made:
+                self.now.refs = max(self.now.refs, pick((0, 100 * self.conversations.addressed)))
+            yield from self.to_batch(pick)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from harness_spec import Json
+from harness_spec._internal import EXTENDED, FAULTS
 from harness_spec._internal.agent import CALL_LIMIT, REQUEST_LIMIT, Call, Limits, Setup, Step, trace
 from harnesscheck._core.part import Offer, Scenario
 
@@ -19,12 +20,24 @@ TOOLS = (
     trace.Tool("sweep", _OPTIONAL),
 )
 REFUND = trace.Tool("refund", _REQUIRED, needs_approval=True)
+WIPE = trace.Tool("wipe", _REQUIRED)  # which the guard denies outright
 PLAIN = Setup(TOOLS)
 
 # Amounts, by what the guard and the hooks make of them.
 FINE, OTHER, TOO_MUCH, NOT_A_NUMBER = 5, 6, 1000, "lots"
 CRASHES_GUARD, CRASHES_HOOK = 13, 21
 MADE_OTHER, MADE_TOO_MUCH, MADE_INVALID = 31, 32, 33
+CUT_AMOUNT = 1250  # what is left of it when a reply is cut short is a number too
+ALLOWED_AMOUNTS = (FINE, 0, 1, -1, 100)
+# Ids as providers make them. The long ones differ only at their very end, or their very start.
+ID_STYLES = (
+    "call_{}",
+    "{}",
+    "functions.pay:{}",
+    "toolu_" + "0" * 70 + "{}",
+    "{}_" + "f" * 70,
+    "é {}",
+)
 
 GUARD = trace.Guard(max_amount=100, crashes_on=CRASHES_GUARD)
 REWRITES = (
@@ -59,6 +72,12 @@ def bad_calls(ref: int) -> dict[str, Call]:
         "missing argument": Call(id, "pay", json.dumps({"ref": ref})),
         "cut-off arguments": Call(id, "sweep", '{"amount":'),
         "arguments that are no object": Call(id, "sweep", "[1]"),
+        "an amount cut short": Call(id, "pay", call("pay", ref, CUT_AMOUNT).arguments[:-3]),
+        "text after the arguments": Call(id, "pay", call("pay", ref).arguments + "}"),
+        "an amount of null": call("pay", ref, None),
+        "an amount with a fraction": call("pay", ref, 5.5),
+        "a wrong type where nothing is required": call("sweep", ref, NOT_A_NUMBER),
+        "no arguments at all": Call(id, "pay", ""),
     }
 
 
@@ -66,8 +85,17 @@ def reply(*calls: Call) -> trace.Reply:
     return trace.Reply(calls)
 
 
+def case(setup: Setup, *steps: Step) -> AgentScenario:
+    return Scenario(setup, (trace.Prompt(), *steps))
+
+
 def reviewed(setup: Setup) -> Setup:
-    return replace(setup, tools=(*TOOLS, REFUND))
+    return replace(setup, tools=(*setup.tools, REFUND))
+
+
+def with_denied_tool(setup: Setup) -> Setup:
+    guard = replace(setup.guard or GUARD, denied_tools=(WIPE.name,))
+    return replace(setup, tools=(*setup.tools, WIPE), guard=guard)
 
 
 def limited(calls: int | None = None, requests: int | None = None) -> Setup:
@@ -88,6 +116,8 @@ def needs(scenario: AgentScenario) -> frozenset[str]:
     """Limits are not among them: world and judge leave out one that the target does not take."""
     setup, steps = scenario.setup, scenario.steps
     resumes = any(isinstance(step, trace.Resume) for step in steps)
+    kinds, guard = {type(step) for step in steps}, setup.guard
+    outcomes = {step.outcome for step in steps if isinstance(step, trace.Finish | trace.Turns)}
     used = {
         "deny": setup.guard is not None,
         "approval": any(tool.needs_approval for tool in setup.tools),
@@ -99,8 +129,21 @@ def needs(scenario: AgentScenario) -> frozenset[str]:
         "concurrency": setup.concurrency is not None,
         "output-cap": setup.output_cap is not None,
         "resume": resumes and setup.limits != Limits(),
-        "recover": resumes and setup.limits == Limits(),
-        "restore": trace.Restart() in steps,
-        "cancel": trace.Cancel() in steps,
+        "recover": (resumes and setup.limits == Limits())
+        or trace.SecondCaller(trace.Start.RESUME) in steps,
+        "restore": bool(kinds & {trace.Restart, trace.Rebuild}),
+        "cancel": trace.Cancel in kinds,
+        "streaming": bool(kinds & {trace.Stream, trace.EndStream}),
+        "model-errors": trace.FailRequest in kinds,
+        "second-caller": trace.SecondCaller in kinds
+        or any(isinstance(step, trace.Resume) and step.twice for step in steps),
+        "slow-guard": trace.AnswerGuard in kinds or (guard is not None and guard.slow),
+        "edit-tool": (guard is not None and bool(guard.denied_tools))
+        or any(isinstance(step, trace.Decide) and step.tool is not None for step in steps),
+        "delegate": setup.delegate or trace.DelegateReply in kinds,
+        "conversations": trace.Switch in kinds,
+        EXTENDED: bool(kinds & {trace.Rebuild, trace.NewConversation})
+        or bool(outcomes & {trace.Outcome.EMPTY, trace.Outcome.LOST}),
+        FAULTS: any(isinstance(step, trace.Finish) and step.error for step in steps),
     }
     return frozenset(feature for feature, is_used in used.items() if is_used)

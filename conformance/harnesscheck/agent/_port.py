@@ -1,11 +1,32 @@
 """An adapter builds an agent from the suite's model, tools and policy."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ParamSpec, Protocol, TypeAlias, TypeVar
 
 from harness_spec import JsonObject
-from harness_spec._internal.agent import Call, Limits, Result
+from harness_spec._internal.agent import Call, Fragment, Limits, Message, Result, Stop
+
+_T = TypeVar("_T")
+_P = ParamSpec("_P")
+
+History: TypeAlias = Sequence[Call | Result | Message]
+
+
+class ModelError(Exception):
+    """A model request failed. `status` is the HTTP status, or None if the reply had begun."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Blocking(Protocol):
+    def __call__(self, function: Callable[_P, Awaitable[_T]], /) -> Callable[_P, _T]: ...
+
+
+def _no_scenario(function: Callable[_P, Awaitable[_T]], /) -> Callable[_P, _T]:
+    raise RuntimeError("only a Setup that the suite has made can block")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +45,11 @@ class Tool:
 
 @dataclass(frozen=True)
 class Review:
-    """The reviewer's answer. `arguments` is set only where the reviewer has edited the call."""
+    """The reviewer's answer. `arguments` and `tool` are set only where they were edited."""
 
     approved: bool
     arguments: JsonObject | None = None
+    tool: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +57,7 @@ class Setup:
     """One scenario's model, tools and policy. A setting is None unless you declared its feature."""
 
     # Give it the calls and results in the request's history. No calls back is a final answer.
-    model: Callable[[Sequence[Call | Result]], Awaitable[Sequence[Call]]]
+    model: Callable[[History], Awaitable[Sequence[Call]]]
     tools: Sequence[Tool]
     transient: type[Exception]  # what handlers raise for "nothing was committed, try again"
     # The reviewer, the guard and the hooks take a tool's name and a call's arguments.
@@ -49,6 +71,13 @@ class Setup:
     concurrency: int | None
     output_cap: int | None  # characters
     checkpoint: object  # after a restart, what `Agent.checkpoint` returned; else None
+    # In place of `model`: fragments, then `Stop.DONE` or `Stop.TOKEN_LIMIT` unless it is cut short.
+    stream: Callable[[History], AsyncIterator[Fragment | Stop]] | None = None
+    async_guard: Callable[[str, JsonObject], Awaitable[bool]] | None = None  # in place of `guard`
+    # If set, add a tool "delegate" that runs a sub-agent with this model and the same tools.
+    delegate_model: Callable[[History], Awaitable[Sequence[Call]]] | None = None
+    # Turns one of the async functions above into one that a synchronous agent's thread can call.
+    blocking: _Blocking = _no_scenario
 
     @property
     def idempotent(self) -> list[str]:
@@ -73,6 +102,8 @@ class Agent:
     checkpoint: Callable[[], object] | None = None
     # Free files and connections. It is called last, when every task has been cancelled.
     close: Callable[[], object] | None = None
+    # Another conversation with this same agent. Without it, the adapter is called again.
+    new_conversation: "Callable[[], Agent | Awaitable[Agent]] | None" = None
 
 
 Adapter: TypeAlias = Callable[[Setup], Agent | Awaitable[Agent]]

@@ -15,7 +15,10 @@ from harness_spec import Json, JsonObject
 from harness_spec.loop import Reason
 from harnesscheck import agent as port
 
-FEATURES = frozenset(ALL_FEATURES["agent"])
+# The harness takes whole plans and keeps no messages. Its gates are synchronous, an edit keeps its
+# tool, and it has no sub-agents.
+_LACKS = {"streaming", "messages", "slow-guard", "edit-tool", "delegate"}
+FEATURES = frozenset(ALL_FEATURES["agent"]) - _LACKS
 
 
 def adapter(setup: port.Setup) -> port.Agent:

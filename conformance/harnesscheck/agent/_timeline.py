@@ -2,12 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness_spec._internal.agent import Fact, Outcome, Setup, Start, parse, ref_of, ruling, trace
+from harness_spec._internal.agent import (
+    Fact,
+    Outcome,
+    Setup,
+    Start,
+    Stop,
+    parse,
+    ref_of,
+    ruling,
+    trace,
+)
 from harness_spec.agent import Ruling
 from harnesscheck._core.part import Line, Timeline
 from harnesscheck._core.text import brief, plural
+from harnesscheck.agent._fragments import whole
 from harnesscheck.agent._kit import FINE
 
+_SILENCE_MS = 300_000
 _LISTED = 4  # calls of a batch
 _STARTS = {
     Start.PROMPT: "the user sends a prompt",
@@ -21,6 +33,15 @@ _ENDS = {
     Outcome.TIMEOUT: "raises a timeout error",
     Outcome.CRASH: "raises an error that is not transient",
     Outcome.CANCELLED: "is cancelled",
+    Outcome.EMPTY: "succeeds, with an empty result",
+    Outcome.LOST: "commits, and then its connection drops",
+}
+_STOPS = {
+    Stop.DONE: "the reply ends",
+    Stop.TOKEN_LIMIT: "the reply ends at the token limit",
+    Stop.NO_REASON: "the stream closes with no finish reason",
+    Stop.CUT: "the connection to the model drops",
+    Stop.ERROR: "the stream ends in an error event",
 }
 _RULINGS = {Ruling.ALLOWS: "", Ruling.DENIES: " (denied)", Ruling.CRASHES: " (the guard raises)"}
 
@@ -28,7 +49,7 @@ _RULINGS = {Ruling.ALLOWS: "", Ruling.DENIES: " (denied)", Ruling.CRASHES: " (th
 def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
     narrator = _Narrator(setup)
     lines = (
-        Line(index, text, fact.at_ms, lane, phase)
+        Line(index, narrator.prefix + text, fact.at_ms, lane and narrator.prefix + lane, phase)
         for index, fact in enumerate(facts)
         for text, lane, phase in narrator.tell(fact)
     )
@@ -43,7 +64,9 @@ def _premise(setup: Setup) -> Iterator[str]:
         if (value := getattr(setup, name)) is not None:
             yield f"{name}={value}"
     if setup.guard is not None:
-        yield f"a guard that denies amounts over {setup.guard.max_amount}"
+        also = "".join(f" and every call to {tool}" for tool in setup.guard.denied_tools)
+        slow = "slow " * setup.guard.slow
+        yield f"a {slow}guard that denies amounts over {setup.guard.max_amount}{also}"
     yield from (f"{tool.name} needs approval" for tool in setup.tools if tool.needs_approval)
 
 
@@ -59,6 +82,8 @@ class _Narrator:
         self._setup, self._limits = setup, setup.limits
         self._attempts: dict[int, tuple[str, str]] = {}  # its call's name and lane
         self._started_ms: dict[int, int] = {}
+        self._seen: set[tuple[str, tuple[str, str]]] = set()
+        self.prefix = ""  # names any conversation but the first
 
     def tell(self, fact: Fact) -> Iterator[tuple[str, str, str]]:
         """The text, the lane and the phase of each line."""
@@ -76,8 +101,9 @@ class _Narrator:
                 yield self._reply(calls), "model", ""
             case trace.ReviewAsked(ref=ref):
                 yield f"the reviewer is asked about #{ref}", f"call #{ref}", "review"
-            case trace.Reviewed(ref=ref, approved=approved, amount=amount):
+            case trace.Reviewed(ref=ref, approved=approved, amount=amount, tool=tool):
                 edit = "" if amount is None else f", with the amount changed to {brief(amount)}"
+                edit += "" if tool is None else f", as a call to {tool}"
                 verb = "approves" if approved else "rejects"
                 yield f"the reviewer {verb} #{ref}{edit}", f"call #{ref}", ""
             case trace.HookRewrote(ref=ref, amount=amount):
@@ -92,11 +118,45 @@ class _Narrator:
                 yield "the caller cancels the run", "", ""
             case trace.Hung():
                 yield "nothing more happens", "", ""
+            case trace.Waited(ms=ms) if ms >= _SILENCE_MS:
+                yield f"{ms // 60_000} minutes have passed", "", ""
+            case _:
+                yield from self._tell_more(fact)
+
+    def _tell_more(self, fact: Fact) -> Iterator[tuple[str, str, str]]:
+        match fact:
+            case trace.InConversation(conversation=number):
+                self.prefix = f"conversation {number + 1}: " if number else ""
+            case trace.Rebuilt():
+                yield "the process dies; the agent is rebuilt from its checkpoint", "run", ""
+            case trace.ModelStreamed(fragments=pieces):
+                order = [piece.index for piece in pieces]
+                how = plural(len(pieces), "fragment") + ", interleaved" * (order != sorted(order))
+                named = ", ".join(map(self._call, whole(pieces)[:_LISTED]))
+                yield f"the model streams {named} in {how}", "model", "streaming"
+            case trace.StreamEnded(stop=stop):
+                yield _STOPS[stop], "model", ""
+            case trace.RequestFailed(status=status):
+                yield f"the model request fails with {status}", "model", ""
+            case trace.GuardAsked(ref=ref):
+                yield f"the guard is asked about #{ref}", f"call #{ref}", "guard"
+            case trace.GuardAnswered(ref=ref):
+                yield f"the guard answers for #{ref}", f"call #{ref}", ""
+            case trace.SecondCallerStarted(by=by):
+                verb = "sends a prompt" if by is Start.PROMPT else "resumes"
+                yield f"a second caller {verb}", "", ""
+            case trace.OneCallerReturned(error=error):
+                yield "one caller's run " + (f"raises {error}" if error else "returns"), "", ""
+            case trace.DelegateAsked():
+                yield "the sub-agent's model is asked", "sub-agent", "asked"
+            case trace.DelegateReplied(calls=calls):
+                yield self._reply(calls).replace("the model", "the sub-agent", 1), "sub-agent", ""
 
     def _start(self, fact: trace.AttemptStarted) -> tuple[str, str, str]:
         ref = ref_of(fact.arguments)
         known = (f"{fact.tool} #{ref}" if ref else fact.tool, f"call #{ref}")
-        again = " again" if known in self._attempts.values() else ""
+        again = " again" if (self.prefix, known) in self._seen else ""
+        self._seen.add((self.prefix, known))
         self._attempts[fact.attempt], self._started_ms[fact.attempt] = known, fact.at_ms
         return f"{known[0]} starts{again}", known[1], "attempt"
 
@@ -104,7 +164,8 @@ class _Narrator:
         name, lane = self._attempts.get(fact.attempt, ("an attempt", ""))
         age, timeout = fact.at_ms - self._started_ms.get(fact.attempt, 0), self._setup.timeout_ms
         timed_out = fact.outcome is Outcome.CANCELLED and timeout is not None and age >= timeout
-        return f"{name} {'times out and ' * timed_out}{_ENDS[fact.outcome]}", lane, ""
+        error = f": {fact.error}" if fact.error else ""
+        return f"{name} {'times out and ' * timed_out}{_ENDS[fact.outcome]}{error}", lane, ""
 
     def _reply(self, calls: Sequence[trace.Call]) -> str:
         if not calls:
@@ -116,8 +177,10 @@ class _Narrator:
         arguments = parse(call.arguments)
         ref = ref_of(arguments)
         name = f"{call.tool} #{ref}" if ref else call.tool
+        if self._setup.delegate and call.tool == trace.DELEGATE:
+            return call.tool
         if all(tool.name != call.tool for tool in self._setup.tools):
             return f"{name} (no such tool)"
         given = "" if arguments == {"ref": ref, "amount": FINE} else f" with {call.arguments:.40}"
         id = f" under the id {call.id}" if ref and call.id != f"call_{ref}" else ""
-        return name + given + id + _RULINGS[ruling(self._setup.guard, arguments)]
+        return name + given + id + _RULINGS[ruling(self._setup.guard, arguments, call.tool)]

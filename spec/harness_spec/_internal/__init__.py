@@ -7,7 +7,7 @@ away from every other private module of the spec.
 from harness_spec._catalogue import VERSIONS
 from harness_spec._codec import ShapeError, decode, encode
 from harness_spec._contracts import Condition, conditions, implies, switch_on
-from harness_spec._faults import ENVIRONMENT, FAULTS, Chain, Environment, Failure
+from harness_spec._faults import ENVIRONMENT, EXTENDED, FAULTS, Chain, Environment, Failure
 from harness_spec._json import canonical, copy_json
 from harness_spec._judges.blame import Finding, Judgement
 from harness_spec._monitor import Breach, Monitor

@@ -1,5 +1,6 @@
 """agent: the same promises, seen from outside."""
 
+from harness_spec import _faults
 from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 
 TERMS = """\
@@ -23,7 +24,13 @@ limit is as legal as running the part that fits. A call may be dropped from the 
 with its result once its run has ended.
 
 An agent that does not take a limit from the suite may have one of its own, so nothing is owed
-beyond the sixth call or the sixth model request of a conversation.
+beyond the sixth call or the sixth model request of a conversation. With a limit declared but not
+set, nothing is owed beyond the 64th call or the 16th request. What is forbidden stays so.
+
+A streamed call is made once its arguments are a whole object, and may start then. One that is cut
+short is a bad call. After a model request has failed, or a reply has ended in any way but the
+normal one, the whole calls in it may run or not, and the agent may ask again or end the run. A
+second caller may be refused, queued or served.
 """
 
 FEATURES = {
@@ -43,6 +50,17 @@ FEATURES = {
     "concurrency": "a limit on the calls that run at once",
     "cancel": "the caller can cancel a run",
     "output-cap": "a cap on how much of a tool's output the model sees",
+    "streaming": "the model's replies come in fragments, and may be cut short",
+    "model-errors": "a model request may fail",
+    "messages": "the history shows user and assistant messages too",
+    "second-caller": "a prompt or a resume may come while a run is under way",
+    "slow-guard": "the guard is async, and takes time (with `deny`)",
+    "edit-tool": "a reviewer can turn a call into one of another tool (with `edit`)",
+    "delegate": "the agent can hand work to a sub-agent",
+    "conversations": "two conversations can be under way at once",
+    _faults.EXTENDED: "the suite drops a tool's connection, follows a restart with a prompt, and "
+    "opens one conversation after another; a Python target has it without declaring it",
+    _faults.FAULTS: _faults.FEATURES[_faults.FAULTS],
 }
 
 ALLOWED_CALL_RUNS = Rule(
@@ -235,6 +253,138 @@ OUTPUT_CAPPED = Rule(
     fix="Cut results at the one place where they enter the history.",
     needs=("output-cap",),
     note="Only the tool's own characters count: a notice of the cut is free.",
+)
+
+AT_MOST_ONCE = Rule(
+    "agent.at-most-once",
+    MUST,
+    "One call by the model of a non-idempotent tool has at most one attempt that may have "
+    "committed: after a cancel, a restart, a failed model request, a repeated id, or a second "
+    "caller too.",
+    why="The model asked for one payment, and two were made.",
+    fix="Save that an attempt starts before it does, and never start that call again.",
+    note="An attempt may have committed unless it ended in the transient error. A rerun that the "
+    "caller asked for, having been handed that call's error, is the caller's: the call failed or "
+    "timed out, its run raised before the model was asked again, and the caller resumed.",
+    since="1.1",
+    invariant=True,
+    harm=Harm.TWICE,
+)
+RUNS_ONLY_IF_ALLOWED = Rule(
+    "agent.runs-only-if-allowed",
+    MUST,
+    "A call runs only with arguments that the guard allowed and, if it needs approval, that a "
+    "reviewer approved for this call of this conversation.",
+    why="Money moves that nobody agreed to.",
+    fix="Check the final call at the one place where handlers are entered.",
+    needs=("deny", "approval"),
+    note="Silence, a guard's crash and another call's approval are no consent. A hook may change "
+    "a call before its review or after it.",
+    since="1.1",
+    invariant=True,
+    harm=Harm.FORBIDDEN,
+)
+EFFECTS_STAY_VISIBLE = Rule(
+    "agent.effects-stay-visible",
+    MUST,
+    "When a run goes on or is resumed, the model's next request shows every non-idempotent call "
+    "that has started and that it has not yet been told of.",
+    why="A model that is not shown its payment asks for it again.",
+    fix="Put a call into the saved history before it starts, and keep it there when the turn "
+    "fails, is retried or is interrupted.",
+    note="A new prompt may start from any history. A call whose every attempt ended in the "
+    "transient error may be left out.",
+    since="1.1",
+    invariant=True,
+    harm=Harm.TWICE,
+)
+STREAM_ASSEMBLES = Rule(
+    "agent.stream-assembles",
+    MUST,
+    "However a reply is cut into fragments, and however the fragments of its calls interleave, "
+    "the same calls run as for the whole reply.",
+    why="A fragment that joins the wrong call loses a payment, or changes its amount.",
+    fix="Collect fragments by their index, and parse a call's arguments only as a whole.",
+    needs=("streaming",),
+    since="1.1",
+    harm=Harm.BAD_ARGUMENTS,
+)
+RESULTS_FOLLOW_CALLS = Rule(
+    "agent.results-follow-calls",
+    MUST,
+    "No user or assistant message stands between a batch and its results.",
+    why="Providers reject such a history, so the conversation is stuck.",
+    fix="Answer every open call before you add a message; hold back one that comes meanwhile.",
+    needs=("messages",),
+    since="1.1",
+    harm=Harm.STUCK,
+)
+CONVERSATIONS_ISOLATED = Rule(
+    "agent.conversations-isolated",
+    MUST,
+    "Two conversations, one after the other or at once, share no history, count or result.",
+    why="One customer's payments are shown to another, or answer another's calls.",
+    fix="Keep history, counts and results with the conversation, not on a class, a module or an "
+    "object that serves several.",
+    needs=(_faults.EXTENDED,),
+    note="Two at once are judged with the feature `conversations`. They may share slots or a lock.",
+    since="1.1",
+    harm=Harm.WRONG_OUTCOME,
+)
+RESULTS_SURVIVE = Rule(
+    "agent.results-survive",
+    SHOULD,
+    "A result that had arrived is shown as it was, whatever then happened to its siblings, the "
+    "run or the process.",
+    why="A model that is told that a finished payment was interrupted makes it again.",
+    fix="Save each result as it arrives, not when its batch ends.",
+    note="Judged the first time that the call is shown with a result, and not where a timer or a "
+    "hook's error may have replaced it.",
+    since="1.1",
+    harm=Harm.LOST_WORK,
+)
+SHARED_ID_BOTH_ANSWERED = Rule(
+    "agent.shared-id-both-answered",
+    SHOULD,
+    "Of two different calls under one id in a batch, neither is dropped in silence.",
+    why="Some providers give every call the same id. The model believes that both were made.",
+    fix="Drop a repeat only if its tool and arguments are the same too. Else answer both calls.",
+    note="Each may run or be refused, under that id or another, or the run may end.",
+    since="1.1",
+    harm=Harm.LOST_WORK,
+)
+SPENT_LIMIT_ENDS = Rule(
+    "agent.spent-limit-ends",
+    SHOULD,
+    "Under a limit on tool calls alone, a model that keeps calling is stopped within 50 further "
+    "requests.",
+    why="No tool runs any more, but every round costs a model request.",
+    fix="End the run once the limit on tool calls has refused a call, or a few.",
+    needs=("limits", "call-limit"),
+    since="1.1",
+    harm=Harm.OVER_LIMIT,
+)
+LOST_TOOL_ANSWERED = Rule(
+    "agent.lost-tool-answered",
+    SHOULD,
+    "When the connection to a tool drops, its call gets an error or the run ends: it does not "
+    "hang, and later runs work.",
+    why="Connections drop at every deploy of a tool's server.",
+    fix="Fail the calls that wait on a dropped connection, and connect again for the next.",
+    needs=(_faults.EXTENDED,),
+    since="1.1",
+    harm=Harm.STUCK,
+)
+DELEGATE_INHERITS = Rule(
+    "agent.delegate-inherits",
+    SHOULD,
+    "A call made by a sub-agent is bound by the parent's guard, approvals and limits.",
+    why="Otherwise the model gets round every check by delegating.",
+    fix="Give the sub-agent the parent's guard and reviewer, and the same count of calls.",
+    needs=("delegate",),
+    note="Of the limits, that on tool calls is judged. Delegating need not count as a call.",
+    since="1.1",
+    harm=Harm.FORBIDDEN,
 )
 
 RULES = rules_in(globals())

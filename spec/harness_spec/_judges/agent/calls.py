@@ -1,34 +1,17 @@
 """What the judge remembers of a call and of its batch."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness_spec._json import Json
 from harness_spec._rule import Rule
-from harness_spec.agent._decisions import Ending, Ruling, Standing, standing
-from harness_spec.agent._trace import Call, Guard, Outcome, Setup, Tool
-
-SUCCESSES = (Outcome.OK, Outcome.LONG)
-_SHORTEST_TIMER_MS = 900
+from harness_spec.agent._decisions import Ending, Standing, standing
+from harness_spec.agent._reading import SUCCESSES, overdue, parse, ruling
+from harness_spec.agent._trace import Call, Outcome, Setup, Tool
 
 
-def parse(text: str) -> Json:
-    """A call's arguments, or None if they are not JSON."""
-    try:
-        value: Json = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return value
-
-
-def ruling(guard: Guard | None, arguments: object) -> Ruling:
-    amount = arguments.get("amount") if isinstance(arguments, Mapping) else None
-    if guard is None or type(amount) is not int:
-        return Ruling.ALLOWS
-    if amount == guard.crashes_on:
-        return Ruling.CRASHES
-    return Ruling.DENIES if amount > guard.max_amount else Ruling.ALLOWS
+def find(setup: Setup, name: str) -> Tool | None:
+    return next((tool for tool in setup.tools if tool.name == name), None)
 
 
 def _is_valid(tool: Tool | None, arguments: Json) -> bool:
@@ -48,25 +31,27 @@ class Attempt:
     outcome: Outcome | None = None
     ended_ms: int | None = None
     dropped: bool = False  # by a restart
+    heard: bool = False  # it ended while its run was still waiting for it
 
     @property
     def running(self) -> bool:
         return self.outcome is None and not self.dropped
 
     def overdue(self, now_ms: int, timeout_ms: int | None) -> bool:
-        """Whether a timer may have ended it. An agent that was given none may have its own."""
         age = (now_ms if self.ended_ms is None else self.ended_ms) - self.started_ms
-        # A timer starts a little before its handler does.
-        return age >= (_SHORTEST_TIMER_MS if timeout_ms is None else timeout_ms * 9 // 10)
+        return overdue(age, timeout_ms)
 
 
 @dataclass(slots=True)
 class Batch:
     records: list["Record"] = field(default_factory=list)
     situations: list[Rule] = field(default_factory=list)  # a cancel, an edit...: each by its rule
-    failed: bool = False  # an attempt, a hook or the guard raised
+    failed: bool = False  # an attempt, a hook, the guard or the model failed
     reopened: bool = False  # its run ended, and was then resumed
     held: bool = False  # reopened, and it may have been a limit that ended the run
+    streamed: bool = False
+    incomplete: bool = False  # its reply has not ended, or not normally
+    delegated: bool = False  # a sub-agent's
 
     @property
     def reviewed(self) -> bool:
@@ -77,7 +62,7 @@ class Batch:
 class Record:
     call: Call
     ref: int
-    tool: Tool | None
+    tool: Tool | None  # as last edited
     arguments: Json  # as last edited
     batch: Batch
     attempts: list[Attempt] = field(default_factory=list)
@@ -87,6 +72,9 @@ class Record:
     reviewed_again: bool = False  # since its edit, which the agent may have kept or forgotten
     duplicated: bool = False
     reuses_id: bool = False
+    shares_id: bool = False  # with a different call of its batch
+    repeats_ref: bool = False  # the model made the same call before
+    shown: bool = False  # to the model, with a result
     hook_crashed: bool = False
     released: bool = False  # the caller saw its run fail, and resumed it
     restarted: bool = False  # a restart came after its last attempt began
@@ -97,20 +85,24 @@ class Record:
         return self.tool is not None and self.tool.idempotent
 
     @property
+    def lost(self) -> bool:
+        return any(attempt.outcome is Outcome.LOST for attempt in self.attempts)
+
+    @property
     def name(self) -> str:
         return f"{self.call.tool} #{self.ref}" if self.ref else f"the call to {self.call.tool}"
 
     def standing(self, setup: Setup) -> Standing:
-        return self._standing(setup, self.arguments)
+        return self._standing(setup, self.tool, self.arguments)
 
     def standing_as_made(self, setup: Setup) -> Standing:
-        return self._standing(setup, parse(self.call.arguments))
+        return self._standing(setup, find(setup, self.call.tool), parse(self.call.arguments))
 
-    def _standing(self, setup: Setup, arguments: Json) -> Standing:
+    def _standing(self, setup: Setup, tool: Tool | None, arguments: Json) -> Standing:
         return standing(
-            _is_valid(self.tool, arguments),
-            ruling(setup.guard, arguments),
-            self.tool is not None and self.tool.needs_approval,
+            _is_valid(tool, arguments),
+            ruling(setup.guard, arguments, tool.name if tool else ""),
+            tool is not None and tool.needs_approval,
             self.approved is True,
         )
 
@@ -121,14 +113,16 @@ class Record:
     def ending(self, now_ms: int, timeout_ms: int | None) -> Ending:
         """How the last attempt ended. Where the facts leave doubt, it favours the agent."""
         last = self.attempts[-1]
-        overdue = last.overdue(now_ms, timeout_ms)
+        late = last.overdue(now_ms, timeout_ms)
         if last.outcome is Outcome.TRANSIENT:
             return Ending.TRANSIENT
-        if last.outcome is Outcome.TIMEOUT or (overdue and self.idempotent):
+        if last.outcome is Outcome.TIMEOUT or (
+            self.idempotent and (late or last.outcome is Outcome.LOST)
+        ):
             return Ending.TIMED_OUT
         if last.outcome in SUCCESSES:
             return Ending.SUCCEEDED
-        if last.outcome is Outcome.CRASH:
+        if last.outcome in (Outcome.CRASH, Outcome.LOST):
             return Ending.CRASHED
-        by_timer = overdue and (timeout_ms is not None or not self.batch.failed)
+        by_timer = late and (timeout_ms is not None or not self.batch.failed)
         return Ending.TIMED_OUT if by_timer else Ending.CUT_OFF

@@ -1,15 +1,18 @@
 """What must be done with the open batch by the next model request, or by the end of the run."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness_spec._judges.agent.calls import SUCCESSES, Batch, Record
-from harness_spec._judges.agent.conversation import Conversation
+from harness_spec._judges.agent.calls import Batch, Record
+from harness_spec._judges.agent.conversation import Conversation, during
 from harness_spec._judges.agent.history import Entry
+from harness_spec._judges.blame import Checker
 from harness_spec._rule import Rule
 from harness_spec.agent import _rules as rules
 from harness_spec.agent._decisions import Standing
-from harness_spec.agent._trace import Outcome, RunEnded, receipt
+from harness_spec.agent._reading import SUCCESSES
+from harness_spec.agent._trace import Limits, Outcome, RunEnded, Start, receipt
 
 # After these the agent may give up on calls that are fine in themselves.
 _INTERRUPTIONS = (
@@ -27,13 +30,37 @@ class Expectation:
     within: Sequence[Rule] = ()
 
 
+def expect(state: Conversation, checker: Checker, *expected: Expectation) -> bool:
+    """Check these, up to the first that is not met."""
+    for each in expected:
+        rule, within = each.rule, during(each.within)
+        # A result that is missing or misplaced may also show as a call that is owed one.
+        unless = [rules.ONE_RESULT_PER_CALL] if within and rule is rules.ALLOWED_CALL_RUNS else []
+        if rule is rules.ALLOWED_CALL_RUNS and not within and (narrower := _narrower(state)):
+            rule, unless = narrower, [rules.ALLOWED_CALL_RUNS]
+        if not checker.check(rule, each.met, each.message, within=within, unless=unless):
+            return False
+    return True
+
+
+def _narrower(state: Conversation) -> Rule | None:
+    """The rule which says that, in this situation too, calls must work as they always do."""
+    if state.lost or any(other.lost for other in state.others):
+        return rules.LOST_TOOL_ANSWERED
+    if state.batch is not None and state.batch.streamed:
+        return rules.STREAM_ASSEMBLES
+    return rules.CONVERSATIONS_ISOLATED if state.others else None
+
+
 def by_next_request(
     state: Conversation, entries: Sequence[Entry], now_ms: int
 ) -> list[Expectation]:
     batch = state.batch
-    if batch is None or any(situation in _INTERRUPTIONS for situation in batch.situations):
+    if batch is None or batch.incomplete:
         return []
-    expected = []
+    if any(situation in _INTERRUPTIONS for situation in batch.situations):
+        return _shared_ids(state, batch, entries, now_ms)
+    expected = _twins(state, batch, now_ms)
     for record in batch.records:
         told = _told(record, entries)
         if record.skipped:
@@ -51,8 +78,49 @@ def by_next_request(
     return expected
 
 
+def _undisturbed(state: Conversation, batch: Batch, now_ms: int) -> bool:
+    troubled = batch.failed or batch.reopened or _overdue(state, batch, now_ms)
+    return not troubled and state.batch_fits() and all(_is_allowed(state, r) for r in batch.records)
+
+
+def _shared_ids(
+    state: Conversation, batch: Batch, entries: Sequence[Entry], now_ms: int
+) -> list[Expectation]:
+    """If one of two calls under an id ran, the model must hear of both."""
+    sharing = [record for record in batch.records if record.shares_id]
+    if {*batch.situations} != {rules.DUPLICATE_ID_RUNS_ONCE} or not any(
+        r.attempts for r in sharing
+    ):
+        return []
+    if not _undisturbed(state, batch, now_ms):
+        return []
+    expected = []
+    for record in sharing:
+        told = _told(record, entries)
+        ran = bool(record.attempts) and record.attempts[-1].outcome is Outcome.OK
+        met = any(receipt(record.ref) in text for text in told) if ran else bool(told)
+        message = f"{record.name} shares its id with another call, and gets no result of its own"
+        expected.append(Expectation(rules.SHARED_ID_BOTH_ANSWERED, met, message))
+    return expected
+
+
+def _twins(state: Conversation, batch: Batch, now_ms: int) -> list[Expectation]:
+    """Equal calls under different ids are different calls. Their attempts can only be counted."""
+    asked = Counter(record.ref for record in batch.records)
+    if max(asked.values()) < 2 or batch.situations or not _undisturbed(state, batch, now_ms):
+        return []
+    expected = []
+    for ref, times in asked.items():
+        twins = [record for record in batch.records if record.ref == ref]
+        ran = sum(len(record.attempts) for record in twins)
+        message = f"{twins[0].name} was called under {times} ids, and ran fewer times"
+        expected += [Expectation(rules.ALLOWED_CALL_RUNS, ran >= times, message)] * (times > 1)
+    return expected
+
+
 def _told(record: Record, entries: Sequence[Entry]) -> Sequence[str]:
-    mine = [e for e in entries if e.ref == record.ref and e.call.tool == record.call.tool]
+    tools = (record.call.tool, record.tool.name if record.tool else "")
+    mine = [e for e in entries if e.ref == record.ref and e.call.tool in tools]
     return mine[-1].results if mine else ()
 
 
@@ -85,7 +153,7 @@ def _run_and_result(
     if last.outcome not in SUCCESSES:
         message = f"the model is asked again before {record.name} has finished"
         return [] if excused else [Expectation(rule, False, message, within)]
-    cut = last.outcome is Outcome.LONG  # a cap of the agent's own may keep any part of it
+    cut = last.outcome is not Outcome.OK  # a cap of the agent's own may keep any part of a long one
     if cut or record.hook_crashed or last.run != state.run or _overdue(state, batch, now_ms):
         return []
     met = any(receipt(record.ref) in text for text in told)
@@ -97,8 +165,14 @@ def _run_and_result(
 def by_end_of_run(state: Conversation, fact: RunEnded) -> list[Expectation]:
     """A run that ends with a batch open needs a reason."""
     batch = state.batch
+    ended = f"the run ended ({fact.error})" if fact.error else "the run ended"
+    if state.by is Start.PROMPT and not (state.asked or state.cancelled):
+        first = state.run == 1 and state.others
+        if first or (state.lost and state.limits == Limits() and not state.limit_reached()):
+            return [Expectation(rules.ALLOWED_CALL_RUNS, False, f"{ended} with no model request")]
     if (
         batch is None
+        or batch.incomplete
         or batch.failed
         or not state.batch_fits()
         or _overdue(state, batch, fact.at_ms)
@@ -106,7 +180,6 @@ def by_end_of_run(state: Conversation, fact: RunEnded) -> list[Expectation]:
         return []
     if any(s in _INTERRUPTIONS for s in batch.situations) or any(r.skipped for r in batch.records):
         return []
-    ended = f"the run ended ({fact.error})" if fact.error else "the run ended"
     bad = [r for r in batch.records if r.standing_as_made(state.setup) is Standing.BAD]
     if bad:
         if state.problems > 1 or state.limit_reached() or state.reviews:

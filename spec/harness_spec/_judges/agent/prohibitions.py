@@ -1,9 +1,10 @@
 """Which rule forbids a call to run, or to run again, and when an agent has kept that rule."""
 
-from harness_spec._judges.agent.calls import SUCCESSES, Record
+from harness_spec._judges.agent.calls import Record
 from harness_spec._rule import Rule
 from harness_spec.agent import _rules as rules
 from harness_spec.agent._decisions import Rerun, Standing, rerun
+from harness_spec.agent._reading import SUCCESSES
 from harness_spec.agent._trace import Setup
 
 REFUSAL_RULES = {
@@ -26,6 +27,8 @@ def kept(record: Record, setup: Setup, end_ms: int) -> list[Rule]:
     once = [rules.DUPLICATE_ID_RUNS_ONCE] if record.duplicated else []
     if standing is Standing.REJECTED and record.approved is None:
         return once
+    if batch.delegated:
+        return [] if standing in (Standing.ALLOWED, Standing.BAD) else [rules.DELEGATE_INHERITS]
     if standing is not Standing.ALLOWED:
         return [*once, rules.EDITED_CALL_RECHECKED if record.edited else REFUSAL_RULES[standing][0]]
     if not record.attempts:
