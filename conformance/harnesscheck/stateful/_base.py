@@ -17,7 +17,7 @@ from harnesscheck._search.run import Outcome, SystemUnderTest
 from harnesscheck._search.shrink import counterexample
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.target import Target
-from harnesscheck._verify.verify import Settings, find_rule
+from harnesscheck._verify.settings import Settings, find_rule
 
 
 class Violation(AssertionError):
