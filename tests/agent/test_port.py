@@ -68,23 +68,41 @@ def test_every_agent_that_was_built_is_closed_once():
     assert closed == [1, 1]
 
 
+def dropping(**dropped):
+    return replace(eager, agent=lambda setup: eager.agent(replace(setup, **dropped)))
+
+
 @pytest.mark.parametrize(
-    ("feature", "dropped"),
+    ("feature", "dropped", "rule"),
     [
-        ("hook-edit", {"before_call": None}),
-        ("after-hook", {"after_call": None}),
-        ("timeout", {"timeout": None}),
-        ("retry", {"max_attempts": 1}),
-        ("call-limit", {"limits": Limits()}),
-        ("concurrency", {"concurrency": None}),
-        ("output-cap", {"output_cap": None}),
-        ("restore", {"checkpoint": None}),
+        ("deny", {"guard": None}, "runs-only-if-allowed"),
+        ("call-limit", {"limits": Limits()}, "limits-hold"),
+        ("concurrency", {"concurrency": None}, "concurrency-bounded"),
+        ("output-cap", {"output_cap": None}, "output-capped"),
+        ("restore", {"checkpoint": None}, "effects-stay-visible"),
     ],
 )
-def test_a_setting_that_the_adapter_drops_is_the_adapters_fault(feature, dropped):
-    target = replace(eager, agent=lambda setup: eager.agent(replace(setup, **dropped)))
-    with pytest.raises(AdapterError, match=f"declares '{feature}', but it has no effect"):
-        check(target, "agent")
+def test_a_dropped_setting_that_does_harm_is_a_violation_with_a_hint(feature, dropped, rule):
+    target = replace(dropping(**dropped), features={f"agent.{feature}"})
+    found = violated(check(target, "agent", rules=(f"agent.{rule}",)))[f"agent.{rule}"].finding
+    assert f"{feature!r} has no effect" in found.fix
+    assert "the adapter dropped would look the same" in found.fix
+
+
+@pytest.mark.parametrize(
+    ("feature", "dropped", "rule"),
+    [
+        ("hook-edit", {"before_call": None}, "edited-call-rechecked"),
+        ("after-hook", {"after_call": None}, "finished-work-never-reruns"),
+        ("timeout", {"timeout": None}, "unsafe-timeout-never-retries"),
+        ("retry", {"max_attempts": 1}, "only-safe-errors-retry"),
+    ],
+)
+def test_a_rule_that_rests_on_a_dropped_setting_is_not_said_to_hold(feature, dropped, rule):
+    target = replace(dropping(**dropped), features={f"agent.{feature}"})
+    ((verdict, reason),) = not_holding(check(target, "agent", rules=(f"agent.{rule}",))).values()
+    assert verdict.value == "inconclusive"
+    assert f"{feature!r} has no effect" in reason
 
 
 def test_tools_registered_without_their_approval_run_without_consent():
@@ -96,12 +114,15 @@ def test_tools_registered_without_their_approval_run_without_consent():
     assert rule in violated(check(replace(eager, agent=adapter), "agent", rules=(rule,)))
 
 
-def test_an_agent_rebuilt_from_nothing_on_resume_is_the_adapters_fault():
+def test_an_agent_rebuilt_from_nothing_on_resume_hides_its_payment():
     def adapter(setup):
         return Agent(run=Eager(setup).run, resume=Eager(setup).resume)
 
-    with pytest.raises(AdapterError, match="declares 'resume'"):
-        check(Target(agent=adapter, features={"limits", "resume"}), "agent")
+    target, rule = (
+        Target(agent=adapter, features={"limits", "resume"}),
+        "agent.effects-stay-visible",
+    )
+    assert rule in violated(check(target, "agent", rules=(rule,)))
 
 
 def test_a_low_limit_of_the_agents_own_is_named_and_not_called_a_violation():
@@ -118,11 +139,16 @@ async def _fails(prompt):
     ("adapter", "features", "complaint"),
     [
         (lambda setup: _fails, (), "must return harnesscheck.agent.Agent"),
-        (lambda setup: Agent(run=str), (), "must be async"),
+        (lambda setup: Agent(run=str), (), "must be async; for a synchronous agent"),
+        (
+            lambda setup: Agent(run=lambda _: setup.blocking(setup.model)([])),
+            (),
+            "run the agent with asyncio.to_thread",
+        ),
         (
             lambda setup: Agent(run=_fails),
             (),
-            "the run raises ImportError: no module named billing",
+            "raises ImportError: no module named billing, in _fails (test_port.py, line",
         ),
         (lambda setup: Agent(run=lambda _: asyncio.Event().wait()), (), "nothing more happens"),
         (lambda setup: Agent(run=lambda _: setup.model([{}])), (), "takes Calls and Results"),

@@ -179,6 +179,14 @@ class Timeline:
     lines: tuple[Line, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """What a failed control says of a rule. It is a hint if the rule is violated, and otherwise
+    the reason why the rule cannot be said to hold."""
+
+    reason: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Part(Generic[Setup, Step, Fact]):
     name: str
@@ -202,12 +210,16 @@ class Part(Generic[Setup, Step, Fact]):
     # The MUST that cannot be said to hold once a scenario has hung or crashed.
     liveness: Rule
     # Positive controls, given a way to run a scenario. Raises AdapterError. It may give the ids of
-    # the rules that the target turns out to have no means for, each with the reason.
-    control: Callable[[Offer, Play[Setup, Step, Fact]], Mapping[str, str] | None] | None = None
+    # the rules that the target turns out to have no means for, each with the reason, or a `Doubt`.
+    control: Callable[[Offer, Play[Setup, Step, Fact]], Mapping[str, str | Doubt] | None] | None = (
+        None
+    )
 
     # The features without which a scenario would be unfair to a target.
     needs: Callable[[Scenario[Setup, Step]], frozenset[str]]
     cases: Callable[[Offer], Mapping[str, Scenario[Setup, Step]]]  # fixed, by name
+    # Where state leaks between scenarios: some that would show the leak within themselves.
+    leak_probes: Callable[[Offer], Sequence[Scenario[Setup, Step]]] = lambda offer: ()
     setups: Callable[[Offer], Sequence[Setup]]  # the few that enumeration starts from
     pick_setup: Callable[[Offer, Pick], Setup]  # the many that walks and the machine start from
     generator: type[StepGenerator[Setup, Step, Fact]]

@@ -38,6 +38,14 @@ class Evidence:
             self._tried += jobs
             self._confirm(self._shrink(jobs))
 
+    def try_afresh(self, scenarios: Sequence[SomeScenario]) -> None:
+        """Run each in a new process, unshrunk: a worker that has leaked would shrink it wrongly."""
+        replays = [Replay(self._part, scenario) for scenario in scenarios]
+        for scenario, result in zip(scenarios, self._runner.run_fresh(replays), strict=True):
+            if not isinstance(result, Lost):
+                self.tally.keep_findings((c.finding for c in result.found.values()), scenario)
+                self._confirmed += result.found.values()
+
     def counterexample(self, rule: str) -> Counterexample | None:
         """The shortest. Of equals the one confirmed first, so that rules share theirs."""
         standing = [charge for charge in self.tally.standing() if charge.rule == rule]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 from harness_spec import RULES, Rule
 from harnesscheck._core.errors import AbortedRun
-from harnesscheck._core.part import load_part
+from harnesscheck._core.part import Doubt, load_part
 from harnesscheck._core.text import plural
 from harnesscheck._isolation.pool import Runner
 from harnesscheck._search.run import SystemUnderTest, play
@@ -36,6 +36,7 @@ class PartSearch:
         self.depth = 0
         self.finished = False
         self._runner = runner
+        self._doubts: dict[str, str] = {}
         self._cannot_show = dict(self.offer.variant.unsupported if self.offer.variant else {})
 
     @property
@@ -46,12 +47,18 @@ class PartSearch:
         """Raises if the target cannot run even a plain call."""
         if self.has_work:
             (found,) = self._runner.run([_Control(self.part.name)])
-            self._cannot_show |= {} if isinstance(found, Lost) else found
+            for rule, why in () if isinstance(found, Lost) else found.items():
+                if isinstance(why, Doubt):
+                    self._doubts[rule] = why.reason
+                else:
+                    self._cannot_show[rule] = why
 
     def run(self, progress: Callable[[str], object]) -> None:
         for wave in self.waves if self.has_work else ():
             self.search(wave, progress)
             self.evidence.establish()
+            if self.evidence.leaks:
+                self.evidence.try_afresh(self.part.leak_probes(self.offer))
             if self.tally.cut_short or self.evidence.leaks:
                 return
         self.finished = True
@@ -92,6 +99,9 @@ class PartSearch:
             return RuleReport(rule, Verdict.UNSUPPORTED, reason=f"needs the feature {needs}")
         exercised = self.tally.exercised[rule.id]
         if found is not None:
+            if hint := self._doubts.get(rule.id):
+                fix = f"{found.finding.fix or rule.fix} {hint}."
+                found = replace(found, finding=replace(found.finding, fix=fix))
             return RuleReport(rule, Verdict.VIOLATED, exercised or 1, found.finding.message, found)
         if not self.evidence.leaks and (behind := self.evidence.explanations(rule.id)):
             return RuleReport(
@@ -104,6 +114,8 @@ class PartSearch:
     def _doubt(self, rule: Rule) -> str:
         if self.evidence.leaks:
             return "state leaks between scenarios"
+        if rule.id in self._doubts:
+            return self._doubts[rule.id]
         if not self.finished:
             why = ": too much of it could not be run" if self.tally.cut_short else ""
             return f"the search did not finish{why}"
@@ -127,7 +139,7 @@ def fix_first(rules: Sequence[str]) -> str:
 class _Control:
     part: str
 
-    def __call__(self, sut: SystemUnderTest) -> Mapping[str, str]:
+    def __call__(self, sut: SystemUnderTest) -> Mapping[str, str | Doubt]:
         """The rules that the target turns out to have no way of showing, each with the reason."""
         if sut.part.control is not None:
             with suppress(AbortedRun):  # the search will meet it too, and report it

@@ -5,7 +5,7 @@ search goes on, and any harm is a violation. But a setting that the adapter drop
 same, so the rules that rest on that feature say so, and cannot be said to hold.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness_spec._internal.agent import (
@@ -15,10 +15,11 @@ from harness_spec._internal.agent import (
     monitors,
     parse,
     ref_of,
+    rules,
     trace,
 )
 from harnesscheck._core.errors import AdapterError
-from harnesscheck._core.part import Offer
+from harnesscheck._core.part import Doubt, Offer
 from harnesscheck._core.text import printable
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
@@ -29,6 +30,24 @@ _COMPANIONS = {
     "resume": ("limits", "call-limit", "request-limit"),
     "slow-guard": ("deny",),
     "edit-tool": ("edit",),
+}
+_CONSENT = (rules.RUNS_ONLY_IF_ALLOWED, rules.REFUSAL_NEVER_RUNS)
+_RESTING_ON = {
+    "deny": (*_CONSENT, rules.GUARD_CRASH_REFUSES),
+    "approval": _CONSENT,
+    "edit": (rules.EDITED_CALL_RECHECKED,),
+    "hook-edit": (rules.EDITED_CALL_RECHECKED,),
+    "after-hook": (rules.FINISHED_WORK_NEVER_RERUNS,),
+    "timeout": (rules.UNSAFE_TIMEOUT_NEVER_RETRIES,),
+    "retry": (rules.ONLY_SAFE_ERRORS_RETRY,),
+    "call-limit": (rules.LIMITS_HOLD,),
+    "request-limit": (rules.LIMITS_HOLD,),
+    "concurrency": (rules.CONCURRENCY_BOUNDED,),
+    "output-cap": (rules.OUTPUT_CAPPED,),
+    "cancel": (rules.CANCEL_STOPS_TOOLS,),
+    "resume": (rules.LIMIT_RESUMES,),
+    "restore": (rules.RESTART_NEVER_RERUNS, rules.EFFECTS_STAY_VISIBLE),
+    "": (rules.EFFECTS_STAY_VISIBLE, rules.ALLOWED_CALL_RUNS),
 }
 
 
@@ -76,14 +95,27 @@ class _Control:
     passes: Callable[[_Seen], object]
 
 
-def control(offer: Offer, play: Callable[[AgentScenario], Sequence[Fact]]) -> None:
+def control(offer: Offer, play: Callable[[AgentScenario], Sequence[Fact]]) -> Mapping[str, Doubt]:
     for feature, companions in _COMPANIONS.items():
         if feature in offer.features and offer.features.isdisjoint(companions):
             raise AdapterError(f"the feature {feature!r} needs {' or '.join(companions)} too")
+    doubts: dict[str, Doubt] = {}
+    first = next(_plain())
     for each in _controls(offer):
         facts = play(each.scenario)
-        if not (each.passes(_Seen(facts)) or _shows_harm(each.scenario, facts)):
+        if each.passes(_Seen(facts)):
+            continue
+        if each.feature:
+            doubt = f"The feature {each.feature!r} has no effect: {each.expected}"
+        elif _shows_harm(each.scenario, facts):
+            doubt = f"A control fails: {each.expected}"
+        elif each.expected != first.expected and not first.passes(_Seen(play(first.scenario))):
+            break  # what worked a moment ago does not now: the search will show what is left over
+        else:
             raise AdapterError(_explain(each, facts))
+        hint = Doubt(f"{doubt}. A setting that the adapter dropped would look the same")
+        doubts = {rule.id: hint for rule in _RESTING_ON[each.feature]} | doubts
+    return doubts
 
 
 def control_cases(offer: Offer) -> Iterator[tuple[str, AgentScenario]]:
@@ -102,10 +134,7 @@ def _shows_harm(scenario: AgentScenario, facts: Sequence[Fact]) -> bool:
 def _explain(failed: _Control, facts: Sequence[Fact]) -> str:
     lines = narrate(failed.scenario.setup, facts).lines
     timeline = "".join(f"\n    {printable(line.text)}" for line in lines[:24])
-    what = "fails a control"
-    if failed.feature:
-        what = f"declares {failed.feature!r}, but it has no effect"
-    return f"the agent adapter {what}: {failed.expected}. What happened:{timeline}"
+    return f"the agent adapter fails a control: {failed.expected}. What happened:{timeline}"
 
 
 def _plain() -> Iterator[_Control]:

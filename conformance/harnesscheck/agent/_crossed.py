@@ -150,6 +150,9 @@ def _second_actors() -> Named:
     for (name, setup), again in product(setups.items(), (_PAY, call("pay", 2, id=_PAY.id))):
         steps = (*paid, trace.Reply(), *opening, reply(again))
         yield f"{name}, and {again.arguments} in a later conversation", case(setup, *steps)
+    dearer = reply(call("pay", 1, kit.TOO_MUCH))
+    steps = (*paid, trace.Reply(), *opening, dearer)
+    yield "an id that was allowed is denied in a later conversation", case(_GUARDED, *steps)
     for name, setup, first in (("payments", PLAIN, _PAY), ("reviews", reviewed(PLAIN), _REFUND)):
         other = call(first.tool, 3, id=first.id)
         steps = (*opening, reply(other), trace.Decide(3, True), Finish(3), trace.Switch(0))
@@ -177,6 +180,11 @@ def _second_actors() -> Named:
         trace.DelegateReply((_SECOND, call("pay", 3))),
     )
     yield "a sub-agent follows its parent's call", case(replace(limited(2), delegate=True), *steps)
+
+
+def leak_probes(offer: Offer) -> Sequence[AgentScenario]:
+    every = (scenario for _, scenario in (*_reviews(), *_second_actors()))
+    return [s for s in every if trace.NewConversation() in s.steps and kit.suits(offer, s)]
 
 
 def at_scale(offer: Offer, size: int) -> Sequence[AgentScenario]:

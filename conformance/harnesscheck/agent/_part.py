@@ -4,7 +4,7 @@ from harness_spec._internal.agent import Fact, Setup, Step, judge, monitors, rul
 from harnesscheck._core.part import Effort, Offer, Part, Plan
 from harnesscheck.agent import _cases, _kit
 from harnesscheck.agent._controls import control
-from harnesscheck.agent._crossed import at_scale
+from harnesscheck.agent._crossed import at_scale, leak_probes
 from harnesscheck.agent._generator import AgentGenerator
 from harnesscheck.agent._simpler import resized, simpler, size
 from harnesscheck.agent._timeline import narrate
@@ -40,6 +40,7 @@ PART: Part[Setup, Step, Fact] = Part(
     control=control,
     needs=_kit.needs,
     cases=_cases.cases,
+    leak_probes=leak_probes,
     setups=_cases.setups,
     pick_setup=_cases.pick_setup,
     validator=AgentFactValidator,

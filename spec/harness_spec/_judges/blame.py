@@ -28,6 +28,9 @@ EXEMPT: Mapping[str, frozenset[str]] = dict(
         _exempt("dispatch.key-binds-call", "timeout-enforced"),
         _exempt("loop.crash-contained", "pull-points-return"),
         _exempt("loop.long-plans", "pull-points-return"),
+        _exempt("agent.bad-call-survived", "allowed-call-runs"),
+        _exempt("agent.reused-id-still-runs", "allowed-call-runs"),
+        _exempt("agent.limit-resumes", "allowed-call-runs"),
     ]
 )
 # A check made in these situations assumes that their rule holds. If it does not, the check is moot.

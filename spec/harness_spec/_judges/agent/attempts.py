@@ -6,6 +6,7 @@ from harness_spec._judges.agent.conversation import Conversation, during
 from harness_spec._judges.agent.expectations import Expectation, expect
 from harness_spec._judges.agent.prohibitions import REFUSAL_RULES, RERUN_RULES
 from harness_spec._judges.blame import Checker
+from harness_spec.agent import _invariants as invariants
 from harness_spec.agent import _rules as rules
 from harness_spec.agent._decisions import Ending, Rerun, Standing, fits, rerun
 from harness_spec.agent._reading import parse
@@ -89,11 +90,15 @@ def _may_rerun(state: Conversation, checker: Checker, record: Record, now_ms: in
     verdict = rerun(last, record.idempotent, made, most)
     if verdict is Rerun.LEGAL:
         return True
+    fix = ""
     if verdict is Rerun.TOO_MANY:
         again = f"{record.name} made attempt {made + 1} of {most}"
+        fix = "Count the first attempt towards the most, and retry in one place only."
+    elif rules.CANCEL_STOPS_TOOLS in within and last is Ending.CUT_OFF:
+        fix = invariants.SECOND_ATTEMPTS[invariants.CANCEL]
     if verdict is Rerun.REPEATS_SUCCESS and state.carried_over(record):
         checker.fail(rules.LIMIT_RESUMES, again, within=during(within))
-    return checker.check(RERUN_RULES[verdict], False, again, within=during(within))
+    return checker.check(RERUN_RULES[verdict], False, again, within=during(within), fix=fix)
 
 
 def _check_room(state: Conversation, checker: Checker, record: Record, now_ms: int) -> None:
