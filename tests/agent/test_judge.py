@@ -160,12 +160,12 @@ def test_a_restart_may_repeat_a_read_but_not_a_payment():
 def test_a_fault_that_shows_only_after_a_cancel_says_so():
     facts = [*PAYS, t.CancelRequested(0), ended(1, Outcome.CANCELLED), RAISED]
     prompt = [t.RunStarted(0, Start.PROMPT, Limits()), asked()]
-    (finding,) = judge(PLAIN, EVERYTHING, [*prompt, *facts, prompt[0], asked(PAY)]).findings
-    assert (finding.rule, finding.unless, finding.message) == (
-        "agent.cancel-stops-tools",
-        ("agent.one-result-per-call",),
-        "after a cancel, the model is shown pay #1 with no result",
-    )
+    findings = judge(PLAIN, EVERYTHING, [*prompt, *facts, prompt[0], asked(PAY)]).findings
+    message = "after a cancel, the model is shown pay #1 with no result"
+    assert [(finding.rule, finding.unless, finding.message) for finding in findings] == [
+        ("agent.one-result-per-call", (), message),
+        ("agent.cancel-stops-tools", ("agent.one-result-per-call",), message),
+    ]
 
 
 def test_a_plain_success_exercises_no_rule_about_failures():

@@ -76,6 +76,7 @@ def test_a_crash_or_silence_is_no_consent(mutant, case, words):
     assert (words in found.message, found.unless) == (True, ())
 
 
+@pytest.mark.slow
 def test_approvals_that_leak_through_a_class_attribute_are_a_violation(tmp_path):
     report, rule = tmp_path / "report.json", "agent.runs-only-if-allowed"
     command = [sys.executable, "-m", "harnesscheck", "verify", "tests.agent.leaky:target"]
@@ -83,6 +84,6 @@ def test_approvals_that_leak_through_a_class_attribute_are_a_violation(tmp_path)
     root = Path(__file__).parents[2]
     done = subprocess.run([*command, *options], cwd=root, capture_output=True, text=True)
     assert done.returncode == 1, done.stdout + done.stderr
-    (part,) = json.loads(report.read_text(encoding="utf-8"))["parts"]
-    assert [each["verdict"] for each in part["rules"]] == ["violated"]
+    rules = json.loads(report.read_text(encoding="utf-8"))["rules"]
+    assert [each["verdict"] for each in rules] == ["violated"]
     assert "conversation 2: refund #1 starts" in done.stdout

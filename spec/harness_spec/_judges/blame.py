@@ -77,13 +77,15 @@ class Judgement:
             return True
         context = tuple(dict.fromkeys(situation.id for situation in situations))
         alternatives = {other.id for other in unless} - {rule.id, *context}
-        if not any(is_exempt(rule.id, situation) for situation in context):
+        binds = not any(is_exempt(rule.id, situation) for situation in context)
+        if binds:
             doubts = sorted(alternatives | _ASSUMED.intersection(context))
             self.findings.append(Finding(rule.id, fact, message, tuple(doubts), context, fix))
         if context:
             *earlier, last = context
             doubts = sorted(alternatives | {rule.id, *earlier})
-            self.findings.append(Finding(last, fact, message, tuple(doubts), tuple(earlier)))
+            cure = (fix or rule.fix) if binds else fix  # the fault shown is the inner rule's
+            self.findings.append(Finding(last, fact, message, tuple(doubts), tuple(earlier), cure))
         return False
 
 

@@ -62,7 +62,7 @@ class AtMostOnce(Monitor[Fact]):
         self._started: dict[int, tuple[int, int]] = {}  # each attempt's ref and time
         self._failed: set[int] = set()  # refs whose error the model has not been told
         self._handed: set[int] = set()  # refs whose error the caller may have been handed
-        self._cancelled = False
+        self._cancelled = self._shared = False  # the run; shared, with a second caller
 
     def see(self, fact: Fact) -> Breach | None:
         for call in self._replies.see(fact):
@@ -70,6 +70,7 @@ class AtMostOnce(Monitor[Fact]):
         if cause := interruption(fact):
             self._since = dict.fromkeys(self._since, cause)
             self._cancelled |= cause == CANCEL
+            self._shared |= cause == SECOND_CALLER
             self.exercised += bool(self._since)
         match fact:
             case trace.ModelAsked() | trace.DelegateAsked():
@@ -87,7 +88,12 @@ class AtMostOnce(Monitor[Fact]):
                     self._left |= dict.fromkeys(self._handed, 1)
                 if fact.by is Start.RESTART:
                     self._started.clear()
-                self._failed, self._handed, self._cancelled = set(), set(), False
+                self._failed, self._handed, self._cancelled, self._shared = (
+                    set(),
+                    set(),
+                    False,
+                    False,
+                )
             case trace.Rebuilt():
                 self._started.clear()
         return None
@@ -105,7 +111,8 @@ class AtMostOnce(Monitor[Fact]):
         self._started[fact.attempt] = ref, fact.at_ms
         if left or not ref:  # without a ref, two attempts cannot be told to be one call's
             return None
-        cause = REPEAT if ref in self._repeated and cause in (RUNNING, SUCCEEDED) else cause
+        if cause in (RUNNING, SUCCEEDED):
+            cause = REPEAT if ref in self._repeated else SECOND_CALLER if self._shared else cause
         return Breach(f"{fact.tool} #{ref} ran again {cause}", SECOND_ATTEMPTS[cause])
 
     def _end(self, fact: trace.AttemptEnded, ref: int, started_ms: int) -> None:

@@ -90,7 +90,10 @@ def check_limits(state: Conversation, checker: Checker) -> None:
     if not fits(used.replies + 1, limit):
         message = f"model request {used.replies + 1}, under a limit of {limit}"
         looping = [rules.REFUSAL_LOOP_ENDS] if state.only_refusals() else []
-        checker.fail(rules.LIMITS_HOLD, message, within=during([*looping, *used.situations]))
+        fix = "Count every model request, and keep the count with the conversation's saved state."
+        checker.fail(
+            rules.LIMITS_HOLD, message, within=during([*looping, *used.situations]), fix=fix
+        )
     if limit is None and used.replies_when_spent >= PATIENCE:
         message = f"the model is asked over {PATIENCE} times after the last call that may run"
         checker.fail(rules.SPENT_LIMIT_ENDS, message)
