@@ -3,7 +3,7 @@
 import ast
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +11,8 @@ from pathlib import Path
 from harness_spec import FEATURES, PARTS, RULES, VERSION, Rule
 from harness_spec._catalogue import TERMS
 from harness_spec._judges.blame import EXEMPT
-from harnesscheck._prove.claims import STATED
+from harnesscheck._core.theorem import Theorem
+from harnesscheck._prove.claims import STATED, THEOREMS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "rules.md"
@@ -70,7 +71,9 @@ def _rule(rule: Rule) -> str:
             if rule.id in rules
         ),
         "Judged in": _links(judged_in(rule.part)[rule.id]),
-        "Proved by": _links(_proved_in(rule)),
+        "Proved of the reference's step": _theorems(t for t in THEOREMS if rule.id in t.rules),
+        "Proved in part": _theorems(t for t in THEOREMS if rule.id in t.bears_on),
+        "Lemmas": _links(_lemmas_in(rule)),
     }
     bullets = "".join(f"- {label}: {text}\n" for label, text in details.items() if text)
     standing = f"**{rule.level}**{', an invariant' * rule.invariant}{needs}, since {rule.since}."
@@ -103,7 +106,11 @@ def _definitions(body: Sequence[ast.stmt], owner: str = "") -> Iterator[tuple[st
                 yield owner or name, node
 
 
-def _proved_in(rule: Rule) -> Mapping[Path, Sequence[str]]:
+def _theorems(theorems: Iterable[Theorem]) -> str:
+    return ", ".join(f"[{each.name}](proofs.md#{each.name})" for each in theorems)
+
+
+def _lemmas_in(rule: Rule) -> Mapping[Path, Sequence[str]]:
     found: dict[Path, list[str]] = defaultdict(list)
     for claim in STATED:
         if rule.id in claim.rules:

@@ -6,8 +6,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from harness_impl._harness import _calls, _harness, _restore
+from harness_impl._harness import _call, _calls, _harness, _restore
+from harness_impl._log import records
+from harness_impl.dispatch import _execution
 from harness_impl.gate import GateChain
+from harness_spec.dispatch._step import Event
 from stateful_tests.joined.machine import SEEN, JoinedHarness
 
 SITUATIONS = {
@@ -44,18 +47,25 @@ def test_the_joined_harness_breaks_no_rule_in_a_search_that_reaches_every_situat
 
 
 def a_refusal_is_dispatched_anyway(patch):
-    begin = _calls.Calls._begin
+    feed = _call.SessionCall.feed
 
-    def careless(self, key, alone):
-        self._open[key].verdict = replace(self._open[key].verdict, decisions=())
-        begin(self, key, alone)
+    def careless(self, event, cause=None):
+        if event is Event.DENIED:
+            self._verdict, event = replace(self._verdict, decisions=()), Event.ALLOWED
+        feed(self, event, cause)
 
-    patch(_calls.Calls, "_begin", careless)
+    patch(_call.SessionCall, "feed", careless)
 
 
 def a_restore_forgets_what_had_started(patch):
     note = _restore.Past._note
-    patch(_restore.Past, "_note", lambda s, r: r["type"].startswith("attempt") or note(s, r))
+
+    def forgetful(self, record):
+        if isinstance(record, records.AttemptStart | records.AttemptError):
+            return None
+        return note(self, record)
+
+    patch(_restore.Past, "_note", forgetful)
 
 
 def a_restore_forgets_the_ledger(patch):
@@ -63,13 +73,20 @@ def a_restore_forgets_the_ledger(patch):
 
 
 def a_cancel_hides_that_the_outcome_is_unknown(patch):
-    patch(_calls, "_cancelled", lambda progress: "the call was cancelled before it took effect")
-    patch(_calls, "_IN_DOUBT", "")
+    patch(_execution, "is_in_doubt", lambda state: False)
+    patch(_call, "_IN_DOUBT", "")
 
 
-def a_result_waits_for_the_calls_ahead_of_it(patch):
-    begin = _calls.Calls._begin
-    patch(_calls.Calls, "_begin", lambda self, key, alone: begin(self, key, True))
+def a_result_waits_for_the_rest_of_its_batch(patch):
+    note = _calls.Calls._note_answer
+
+    def late(self, call):
+        if len(self._answered) + 1 < len(self._open):
+            self._answered.append(call)
+        else:
+            note(self, call)
+
+    patch(_calls.Calls, "_note_answer", late)
 
 
 @pytest.mark.slow
@@ -80,7 +97,7 @@ def a_result_waits_for_the_calls_ahead_of_it(patch):
         a_restore_forgets_what_had_started,
         a_restore_forgets_the_ledger,
         a_cancel_hides_that_the_outcome_is_unknown,
-        a_result_waits_for_the_calls_ahead_of_it,
+        a_result_waits_for_the_rest_of_its_batch,
     ],
 )
 def test_the_machine_finds_a_fault_in_a_seam(fault, monkeypatch):

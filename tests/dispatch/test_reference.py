@@ -22,7 +22,7 @@ from tests.dispatch.reference_support import Script, now, on_virtual_time, start
 
 class Unprintable(Exception):
     def __str__(self):
-        raise ValueError
+        raise self.args[0]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,9 @@ class Unprintable(Exception):
         (KeyError("x"), True, Kind.INTERNAL, 1, True),
         (SystemExit(2), False, Kind.INTERNAL, 1, True),
         (asyncio.CancelledError(), True, Kind.INTERNAL, 1, True),
-        (Unprintable(), False, Kind.INTERNAL, 1, True),
+        (Unprintable(ValueError), False, Kind.INTERNAL, 1, True),
+        (Unprintable(SystemExit), False, Kind.INTERNAL, 1, True),
+        (Unprintable(asyncio.CancelledError), False, Kind.INTERNAL, 1, True),
     ],
 )
 @on_virtual_time

@@ -1,4 +1,5 @@
 import icontract
+import pytest
 
 from harness_spec.dispatch import Kind, should_retry
 from harness_spec.dispatch._retry import is_retryable
@@ -24,3 +25,15 @@ def test_non_idempotent_timeouts_never_retry_on_any_path():
 
 def test_the_same_claim_about_idempotent_timeouts_is_not_confirmed():
     assert not confirmed(retries_a_safe_timeout)
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+@pytest.mark.parametrize("kind", Kind)
+def test_a_kind_may_be_given_as_its_text(kind, idempotent):
+    assert should_retry(kind.value, idempotent, 1, 3) == should_retry(kind, idempotent, 1, 3)
+
+
+@pytest.mark.parametrize("kind", ["TRANSIENT", "transeint", None])
+def test_what_is_no_kind_is_an_error_and_not_a_no(kind):
+    with pytest.raises(icontract.ViolationError):
+        should_retry(kind, False, 1, 3)

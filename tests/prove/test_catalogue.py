@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness_spec
-from harnesscheck._prove.claims import STATED, calls
+from harnesscheck._prove.claims import STATED, THEOREMS, calls
 from harnesscheck._prove.decisions import NOT_PROVED, candidates, decisions
 from harnesscheck._prove.domain import is_provable
 from harnesscheck._prove.jobs import subjects
@@ -62,7 +62,15 @@ def test_every_planted_bug_still_fits_the_source():
 def test_every_claim_has_a_sentence_and_backs_real_rules():
     for each in EVERYTHING:
         assert each.sentence.endswith(".")
-        assert each.rules and set(each.rules) <= set(harness_spec.RULES), each.name
+        named = {*each.rules, *getattr(each, "bears_on", ())}
+        assert named <= set(harness_spec.RULES), each.name
+
+
+def test_only_a_theorem_makes_a_rule_proved():
+    rows = [line.split(" | ") for line in proofs_page.render().splitlines()]
+    proved = {row[0].strip("|` ") for row in rows if row[2:3] == ["proved"]}
+    assert proved == {rule for theorem in THEOREMS for rule in theorem.rules}
+    assert "gate.refusal-never-in-ledger" in proved and "agent.refusal-loop-ends" not in proved
 
 
 def test_the_proofs_page_is_not_stale():

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harnesscheck._cli import main
-from harnesscheck._prove.claims import all_claims
+from harnesscheck._prove.claims import THEOREMS, all_claims
 from scripts import proofs_page
 
 OWN = """
@@ -59,7 +59,13 @@ def test_every_claim_is_confirmed_and_every_exploration_holds(project, capsys):
         (claim.name, list(claim.rules), "confirmed") for claim in all_claims()
     ]
     assert [e["status"] for e in report["explorations"]] == ["confirmed"] * 2
-    assert "explored   done-stays-reachable" in capsys.readouterr().out
+    assert [(t["name"], t["status"]) for t in report["theorems"]] == [
+        (theorem.name, "confirmed") for theorem in THEOREMS
+    ]
+    assert all(0 <= t["vacuous"] < t["cases"] for t in report["theorems"])
+    shown = capsys.readouterr().out
+    assert shown.startswith("proved     a-call-commits-at-most-once")
+    assert f"{len(all_claims())} lemmas: " in shown and "explored   done-stays-reachable" in shown
 
 
 @pytest.mark.parametrize("where", ["own", "own.py"])

@@ -112,6 +112,8 @@ def _show(subject: "Subject", result: Result) -> None:
     if isinstance(subject, Exploration):
         lines += wrap(subject.bounds, "    bounds  ")
     lines += wrap(", ".join(subject.rules), f"    {verb}  ")
+    if isinstance(subject, Theorem):
+        lines += wrap(", ".join(subject.bears_on), "    in part ")
     lines += wrap(result.detail, "    found   ")
     print(*lines, sep="\n", flush=True)
 
@@ -136,4 +138,5 @@ def _entry(subject: "Subject", result: Result) -> Json:
         return {**entry, "bounds": subject.bounds, "states": result.visited}
     if isinstance(subject, Theorem):
         entry |= {"cases": result.cases, "vacuous": result.vacuous}
+        entry["bears_on"] = list(subject.bears_on)
     return {**entry, "paths": result.visited}

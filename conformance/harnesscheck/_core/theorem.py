@@ -45,6 +45,7 @@ class Theorem(Generic[W, M]):
     invariant: Callable[[W], Iterable[tuple[str, bool]]]
     enabled: Callable[[W, M], bool]
     after: Callable[[W, M], W]  # it calls the real step, and may use `must` and `assume`
+    bears_on: tuple[str, ...] = ()  # rules of which it says a part
 
 
 def must(condition: bool, words: str) -> None:

@@ -12,7 +12,7 @@ from typing import Generic
 from harnesscheck._core.claim import THEOREM_SECONDS, Broken, Excluded, Result, Status
 from harnesscheck._core.theorem import M, Theorem, W
 from harnesscheck._prove.shapes import Shape, spell_value
-from harnesscheck._prove.solver import bounded, search, suppose, variable
+from harnesscheck._prove.solver import Assumption, bounded, search, suppose, variables
 
 Case = tuple[Enum, ...]
 
@@ -51,7 +51,8 @@ class _Induction(Generic[W, M]):
         return Result(Status.CONFIRMED, self.paths, "", self.cases, self.vacuous)
 
     def _base(self) -> None:
-        if not [case for case in self.world.cases() if self._count(self._starts_well, case)]:
+        starts = [self._count(self._starts_well, None, case) for case in self.world.cases()]
+        if not any(starts):
             raise _Settled(Status.UNKNOWN, "no world is initial")
 
     def _step(self) -> None:
@@ -59,59 +60,60 @@ class _Induction(Generic[W, M]):
         unused = {(place, each) for case in moves for place, each in enumerate(case)}
         # Most combinations of a large world's enums are nonsense. One search rules each out.
         worlds = list(self.world.cases())
-        possible = [case for case in worlds if self._search(self._is_possible, case)]
+        assumed = {case: Assumption() for case in worlds}
+        possible = [case for case in worlds if self._search(self._is_possible, assumed[case], case)]
         impossible = (len(worlds) - len(possible)) * len(moves)
         self.cases, self.vacuous = self.cases + impossible, self.vacuous + impossible
         used = False
         for world, move in product(possible, moves):
-            if self._count(self._is_kept, world, move):
+            if self._count(self._is_kept, assumed[world], world, move):
                 used, unused = True, unused - set(enumerate(move))
         if unused or not used:
             names = ", ".join(sorted(spell_value(each) for _, each in unused)) or "any move"
             raise _Settled(Status.UNKNOWN, f"no world that has the invariant enables {names}")
 
-    def _starts_well(self, world: W) -> None:
+    def _starts_well(self, _: Assumption | None, world: W) -> None:
         suppose(self.theorem.initial(world))
         _check(self.theorem.invariant(world), "at the start")
 
-    def _is_possible(self, world: W) -> None:
-        suppose(_all(self.theorem.invariant(world)))
+    def _is_possible(self, assumed: Assumption | None, world: W) -> None:
+        if assumed is None:  # on plain values
+            suppose(_all(self.theorem.invariant(world)))
+        else:
+            assumed.suppose(lambda: _all(self.theorem.invariant(world)))
 
-    def _is_kept(self, world: W, move: M) -> None:
+    def _is_kept(self, assumed: Assumption | None, world: W, move: M) -> None:
+        self._is_possible(assumed, world)  # first: it is built on the assumption of nothing else
         suppose(self.theorem.enabled(world, move))
-        self._is_possible(world)
         later = self.theorem.after(world, move)
         if later is not world:
             _check(self.theorem.invariant(later), "after the move")
 
-    def _count(self, goal: Callable[..., None], *cases: Case) -> int:
-        paths = self._search(goal, *cases)
+    def _count(self, goal: Callable[..., None], assumed: Assumption | None, *cases: Case) -> int:
+        paths = self._search(goal, assumed, *cases)
         self.paths += paths
         self.cases += 1
         self.vacuous += not paths
         return paths
 
-    def _search(self, goal: Callable[..., None], *cases: Case) -> int:
+    def _search(self, goal: Callable[..., None], assumed: Assumption | None, *cases: Case) -> int:
         """The paths that meet the goal's assumptions. It must hold on all of them."""
         both: list[Shape[object]] = [self.world, self.move]
         shapes = list(zip(both, cases, strict=False))
+        kinds = [kind for shape, _ in shapes for kind in shape.variables]
         made: list[object] = []
 
         def arguments(values: Sequence[object]) -> list[object]:
             rest = iter(values)
             return [shape.build(case, rest) for shape, case in shapes]
 
-        def symbolic() -> Sequence[object]:
-            kinds = [kind for shape, _ in shapes for kind in shape.variables]
-            made[:] = [variable(f"v{place}", kind) for place, kind in enumerate(kinds)]
-            return made
-
         def holds(_: inspect.BoundArguments) -> bool:
-            goal(*arguments(symbolic()))
+            made[:] = variables(kinds)
+            goal(assumed, *arguments(made))
             return True
 
         left = max(self.stop - time.process_time(), 0.001)
-        explain = partial(_failure, goal, arguments)
+        explain = partial(_failure, partial(goal, None), arguments)
         tally = search(holds, inspect.Signature(), left, explain, lambda _: made)
         if tally.failure:
             raise _Settled(Status.REFUTED, tally.failure)

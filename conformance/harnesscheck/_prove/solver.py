@@ -11,11 +11,11 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import partial
+from functools import cache, partial, reduce
 from types import FrameType
-from typing import cast
 
 import crosshair.core_and_libs  # noqa: F401 - registers the symbolic types
+from crosshair import smt
 from crosshair.core import deep_realize, explore_paths
 from crosshair.libimpl.builtinslib import SymbolicBool, SymbolicInt
 from crosshair.options import DEFAULT_OPTIONS
@@ -24,7 +24,6 @@ from crosshair.tracers import NoTracing, PushedModule, TracingModule
 
 from harness_spec._internal import switch_on
 from harnesscheck._core.claim import SECONDS, Broken, Claim, Excluded, Result, Status, assume
-from harnesscheck._core.theorem import among
 from harnesscheck._prove.decisions import inlined
 from harnesscheck._prove.domain import assembler, leaves, spell_arguments
 from harnesscheck._prove.watchdog import Overdue, stopped_after
@@ -101,9 +100,9 @@ def search(
     signature: inspect.Signature,
     seconds: float,
     explain: Callable[[Sequence[object]], str],
-    variables: Callable[[inspect.BoundArguments], Sequence[object]],
+    unknowns: Callable[[inspect.BoundArguments], Sequence[object]],
 ) -> Tally:
-    """Follow every path of `holds`. Where one fails, `explain` gets values of the `variables`."""
+    """Follow every path of `holds`. Where one fails, `explain` gets values of the `unknowns`."""
     tally, root = Tally(), RootNode()
 
     def run(bound: inspect.BoundArguments) -> str:
@@ -127,7 +126,7 @@ def search(
             return None
         tally.doubt = "a path failed under the solver, but not on plain values"
         space.detach_path()
-        return tuple(deep_realize(variables(bound)))
+        return tuple(deep_realize(unknowns(bound)))
 
     def wavered() -> None:
         tally.doubt = "the same arguments took different paths, so the function is not pure"
@@ -142,14 +141,45 @@ def search(
     return tally
 
 
-def variable(name: str, kind: type) -> object:
-    """Within a search: any boolean, any integer, or any integer that is a value of an IntEnum."""
+def variables(kinds: Sequence[type]) -> list[object]:
+    """Within a search: for each kind any boolean, any integer, or any value of that IntEnum."""
     with NoTracing():  # type: ignore[no-untyped-call]
-        made = SymbolicBool(name) if kind is bool else SymbolicInt(name)
-        values = [int(each) for each in kind] if issubclass(kind, IntEnum) else []
-    if values:
-        suppose(among(cast(int, made), *values))
-    return made
+        made: list[object] = []
+        for place, kind in enumerate(kinds):
+            made.append((SymbolicBool if kind is bool else SymbolicInt)(f"v{place}"))
+            if issubclass(kind, IntEnum):
+                context_statespace().add(_within(f"v{place}", kind))
+        return made
+
+
+@cache
+def _within(name: str, kind: type[IntEnum]) -> object:
+    value = SymbolicInt(name).var
+    return reduce(smt.or_, [smt.eq(value, smt.int_val(int(each))) for each in kind])
+
+
+class Assumption:
+    """A condition on `variables` that many searches assume. It is built only once, if it can be.
+
+    That is so if building it neither branched nor made a variable of its own. All that is lost then
+    is what it may have told the solver on the side, and to assume less is safe.
+    """
+
+    _formula: object = None
+
+    def suppose(self, build: Callable[[], bool]) -> None:
+        with NoTracing():  # type: ignore[no-untyped-call]
+            space = context_statespace()
+            if self._formula is not None:
+                space.add(self._formula)
+                return
+            before = len(space.choices_made), space.next_uniq
+        condition = build()
+        with NoTracing():  # type: ignore[no-untyped-call]
+            plain = before == (len(space.choices_made), space.next_uniq)
+            formula = condition.var if plain and isinstance(condition, SymbolicBool) else None
+        suppose(condition)
+        self._formula = formula
 
 
 def suppose(condition: bool) -> None:

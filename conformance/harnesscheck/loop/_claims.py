@@ -218,7 +218,7 @@ def a_bad_call_leads_back_to_planning(steps_left: bool) -> bool:
     return next_state(State.REFLECTING, trigger, None) is State.PLANNING
 
 
-@claim("agent.refusal-loop-ends")
+@claim()
 def a_run_of_refusals_is_stopped(threshold: int, gap: int) -> bool:
     """A run of refusals is too long from its threshold on, not before, and never without one."""
     assume(threshold >= 1 and gap >= 0)
