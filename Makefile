@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: verify test test-slow test-release lint prove docs mutants variants mutation scoreboard bench typescript
+.PHONY: verify test test-slow test-release lint prove race docs mutants variants mutation scoreboard bench typescript
 
 verify: $(VENV)/.base ## verify the reference
 	$(BIN)/harnesscheck verify --jobs 2
@@ -28,6 +28,9 @@ lint: $(VENV)/.all
 
 prove: $(VENV)/.dev
 	$(BIN)/harnesscheck prove
+
+race: $(VENV)/.dev ## processes race on a key store under kill -9, on SQLite and PostgreSQL
+	scripts/key_races.sh $(BIN)/python $(ARGS)
 
 docs: $(VENV)/.dev ## the pages that are generated from the code
 	$(BIN)/python scripts/rules_page.py

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SAMPLES = [
     pytest.param(code, id=f"{page}-{number}")
-    for page in ("reference/dispatch.md", "reference/harness.md", "log.md")
+    for page in ("reference/dispatch.md", "reference/harness.md", "reference/keys.md", "log.md")
     for number, code in enumerate(
         re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
     )

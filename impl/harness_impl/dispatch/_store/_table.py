@@ -104,6 +104,7 @@ class Row(NamedTuple):
     outcome: str | None = None  # JSON: the result, or the error's kind and message
     started: float = 0.0
     lifetime: float = 0.0
+    may_be_running: bool = False  # its handler was never seen to exit
     silent: bool = False
 
 
@@ -161,7 +162,8 @@ class Table:
 
     def _select(self, condition: str, *values: object) -> list[Row]:
         found = self._execute(
-            "SELECT status, id, fingerprint, owner, call, outcome, started, lifetime, seen "
+            "SELECT status, id, fingerprint, owner, call, outcome, started, lifetime, "
+            "status = 'started' OR expires - seen > lifetime + 1, seen "
             f"FROM harnesscheck_keys WHERE {condition} AND expires > ? ORDER BY started",
             (*values, self._now),
         )
