@@ -8,6 +8,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.measure import Figures, cpu_of_command, medians
+from benchmarks.spans import write_spans
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 _HARNESSCHECK = Path(sys.executable).with_name("harnesscheck")
@@ -26,6 +27,13 @@ def validate(records: int = 200_000, repeats: int = 5) -> Figures:
         path = Path(folder, "tasks.jsonl")
         write_copies(path, [json.loads(line) for line in lines], records)
         return _compare(repeats, ["tasks", "validate", path], ["-c", _BARE, path])
+
+
+def trace_audit(spans: int = 200_000, repeats: int = 3) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "spans.jsonl")
+        write_spans(path, spans)
+        return _compare(repeats, ["audit", path], ["-c", _BARE, path])
 
 
 def start_up(repeats: int = 11) -> Figures:

@@ -8,7 +8,7 @@ from harness_impl._log.records import Answer, ToolCall
 from harness_impl.gate._tokens import MARK
 from harness_spec._judges.dispatch.judge import judge
 from harness_spec.dispatch import _trace as trace
-from harnesscheck._audit import Auditor
+from harnesscheck._audit.log.auditor import Auditor
 from stateful_tests.joined.world import TOOLS
 
 

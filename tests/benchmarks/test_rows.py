@@ -20,6 +20,7 @@ SMALL = [
     partial(growth.restore_growth, 3),
     partial(growth.score_growth, 10),
     partial(commands.validate, 100, 1),
+    partial(commands.trace_audit, 100, 1),
     partial(commands.start_up, 1),
     partial(search.search, "quick", 5, 1),
     partial(search.first_bug, 1),

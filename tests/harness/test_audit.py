@@ -187,7 +187,7 @@ def go_on_without_a_result(log):
         ("loop.budget-never-overspent", lambda log: log[0]["limits"].update(tool_calls=1)),
         ("dispatch.unknown-tool", lambda log: log[0]["tools"].pop("refund")),
         ("dispatch.concurrency-bounded", run_two_at_once),
-        ("loop.budget-never-overspent", lambda log: log.change("session.resume", limits=LIMITS)),
+        ("loop.resume-needs-extension", lambda log: log.change("session.resume", limits=LIMITS)),
         ("loop.legal-transitions", lambda log: log.remove("session.resume")),
         ("loop.events-append-only", lambda log: log.remove("budget.warn")),
         ("loop.follows-plan", lambda log: log[log.find("plan.draft")]["steps"][0]["calls"].pop()),
@@ -359,6 +359,8 @@ def test_memory_does_not_grow_with_finished_calls(tmp_path, monkeypatch):
         def write(self, text):
             if " 100.1.1 " in text or " 400.1.1 " in text:
                 gc.collect()
+                # A class pattern leaves a string in the type cache, which has a fixed size.
+                (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
                 blocks.append(sys.getallocatedblocks())
 
     monkeypatch.setattr(os, "fsync", lambda fd: None)

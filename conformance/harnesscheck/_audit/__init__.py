@@ -1,6 +1,5 @@
-"""Holds a session's log against the loop, gate and dispatch judges, one line at a time."""
+"""`harnesscheck audit`: holds logs, traces and transcripts against the rules.
 
-from harnesscheck._audit._auditor import Auditor
-from harnesscheck._audit._values import Entry
-
-__all__ = ["Auditor", "Entry"]
+`reading` tells the files apart. A session log goes to `log/`, spans go to `traces/`, and a list of
+messages goes to `transcripts`. All three add to one `Results`.
+"""

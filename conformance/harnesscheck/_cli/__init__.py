@@ -18,7 +18,7 @@ COMMANDS = {
     "rules": "list the rules, or explain one",
     "init": "write an adapter to start from",
     "prove": "prove the spec's theorems with CrossHair",
-    "audit": "hold a session's log against the rules",
+    "audit": "hold traces, transcripts and session logs against the rules",
     "keys": "list a key store's unknown outcomes, or settle one",
     "tasks": "validate, render and score task files",
 }

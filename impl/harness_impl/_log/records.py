@@ -135,6 +135,7 @@ class ToolResult(Event):
     value: Json
     attempts: int | None = None
     row: Row | None = None
+    shared: bool = False  # the outcome is that of another call with its key
 
 
 class ToolError(Event):
@@ -144,6 +145,7 @@ class ToolError(Event):
     value: Json
     attempts: int | None = None
     row: Row | None = None
+    shared: bool = False  # the outcome is that of another call with its key
 
 
 class StepEnd(Event):

@@ -7,6 +7,7 @@ from harness_spec.loop import _rules as rules
 from harness_spec.loop import _step as steps
 from harness_spec.loop import _trace as trace
 from harness_spec.loop._decisions import (
+    ending,
     extended,
     leave_executing,
     pull_state,

@@ -6,7 +6,7 @@ from harness_spec import Json
 from harness_spec._internal import canonical
 from harness_spec._internal.gate import Judge, first_denial, rules, trace
 from harness_spec.gate import ORDER
-from harnesscheck._audit._values import Breaches, Entry, shows_a_run
+from harnesscheck._audit.log.values import Breaches, Entry, shows_a_run
 
 _FEATURES = frozenset({"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"})
 

@@ -10,11 +10,19 @@ from harness_impl._log import records
 from harness_spec._internal import Finding
 from harness_spec._internal.dispatch import Ending, Fact, judge, trace
 from harness_spec.dispatch import CODES, Kind
-from harnesscheck._audit._values import Entry
+from harnesscheck._audit.log.values import Entry
 
 _LONG_MS = 10**9
 _ENDINGS = {"transient": Ending.TRANSIENT, "internal": Ending.CRASHES, "cancelled": Ending.CRASHES}
 _KINDS = {"interrupted": Kind.TIMEOUT.value}  # after a crash, as after a timeout, nobody knows
+
+
+def is_own(answer: records.Answer, entry: Entry) -> bool:
+    """Whether the answer must follow from the call's own attempts."""
+    if isinstance(answer, records.ToolResult) or answer.shared:
+        return not answer.shared
+    unrun = answer.error == "internal" and not entry.attempts  # its key could not be stored
+    return answer.error != "cancelled" and not unrun
 
 
 class Timeline:
@@ -37,11 +45,11 @@ class Timeline:
                 self._fail(record.error)
             case records.Restored():
                 self._fail("interrupted")
+            case records.ToolResult() | records.ToolError() if not is_own(record, self._entry):
+                self._abandon()
             case records.ToolResult():
                 self._exit(Ending.RETURNS_NULL)
                 self._answer(None, record)
-            case records.ToolError(error="cancelled"):
-                self._abandon()
             case records.ToolError():
                 self._fail(record.error)  # the last attempt may go without a line of its own
                 self._answer(_KINDS.get(record.error, record.error), record)

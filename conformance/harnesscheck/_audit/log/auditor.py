@@ -8,10 +8,11 @@ from harness_spec._internal.dispatch import rules as dispatch_rules
 from harness_spec._internal.gate import rules as gate_rules
 from harness_spec._internal.loop import rules as loop_rules
 from harness_spec.loop import Ending, State
-from harnesscheck._audit._dispatch import Timeline
-from harnesscheck._audit._gate import Gates
-from harnesscheck._audit._loop import STOPS, Session
-from harnesscheck._audit._values import Breaches, Entry, drained, shows_a_run
+from harnesscheck._audit.log.dispatch import Timeline, is_own
+from harnesscheck._audit.log.gate import Gates
+from harnesscheck._audit.log.invariants import Invariants
+from harnesscheck._audit.log.loop import STOPS, Session
+from harnesscheck._audit.log.values import Breaches, Entry, drained, shows_a_run
 
 _AFTER_A_STEP = records.StepEnd | records.StepStart | records.PlanRequest | records.PlanCommit
 
@@ -24,6 +25,7 @@ class Auditor:
         self._breaches = Breaches()
         self._session = Session(header.limits, self._breaches)
         self._gates = Gates(header, self._breaches)
+        self._invariants = Invariants(header, self._breaches)
         self._open: dict[str, Entry] = {}
         self._timelines: dict[str, Timeline] = {}  # of the open calls
         self._live: set[str] = set()  # the calls with an attempt under way in this process
@@ -35,6 +37,7 @@ class Auditor:
     def see(self, line: int, record: records.Record) -> list[Finding]:
         """The breaches that this line brings to light."""
         self._breaches.line = line
+        self._invariants.see(record)
         entry = self._open.get(record.call) if isinstance(record, records.AboutACall) else None
         if isinstance(record, records.Event):
             self._session.event(record, is_open=entry is not None)
@@ -65,6 +68,7 @@ class Auditor:
         for entry in list(self._open.values()):
             self._close(entry)
         self._gates.judge.finish()
+        self._invariants.finish()
         return self._found()
 
     def _found(self) -> list[Finding]:
@@ -81,7 +85,8 @@ class Auditor:
         if twin is None:  # a second request is the loop judge's to blame
             call, asked = record.call, (record.tool, record.arguments)
             edited = canonical(self._session.planned.pop(call, asked)) != canonical(asked)
-            self._open[call] = Entry(line, call, *asked, edited=edited)
+            review = self._session.reviews.of(call)
+            self._open[call] = Entry(line, call, *asked, review=review, edited=edited)
             self._timelines[call] = Timeline(self._open[call], self._header)
 
     def _advance(self, line: int, record: records.Record, entry: Entry) -> None:
@@ -102,8 +107,8 @@ class Auditor:
             entry.ending = "ok"
             if isinstance(record, records.ToolError):
                 entry.ending, entry.reason = record.error, entry.reason or record.message
-            if entry.ending == "cancelled" and record.attempts is not None:
-                self._check_number(entry, record.attempts)  # with no envelope, the judge does not
+            if not is_own(record, entry) and record.attempts is not None:
+                self._check_number(entry, record.attempts)  # the judge is not told of it
             self._gates.ended(entry, record)
             self._close(entry)
 
@@ -131,7 +136,10 @@ class Auditor:
         del self._open[entry.id]
         self._live.discard(entry.id)
         timeline = self._timelines.pop(entry.id)
-        if entry.verdict == "allowed" and entry.ending != "refused":
+        if entry.ending == "refused":
+            message = f"call #{entry.line} ends as refused, but it had run"
+            self._breaches.demand(gate_rules.REFUSAL_NEVER_RUNS, not entry.attempts, message)
+        if entry.attempts or (entry.verdict == "allowed" and entry.ending != "refused"):
             self._breaches.findings += timeline.findings()
         self._listed(entry)
 
@@ -143,7 +151,8 @@ class Auditor:
             message = f"call {call} was {stopped}, yet it has an attempt, a value or a row"
             unrun = not shows_a_run(record) and record.row is None
             self._breaches.demand(gate_rules.REFUSAL_NEVER_RUNS, unrun, message)
-            self._listed(Entry(line, call, *planned.pop(call), stopped, record.message, stopped))
+            how = (stopped, record.message, stopped, self._session.reviews.of(call))
+            self._listed(Entry(line, call, *planned.pop(call), *how))
         elif isinstance(record, records.GateOutcome):
             message = f"call {call} has a verdict, but is not waiting for one"
             self._breaches.demand(gate_rules.EVERY_CALL_AUDITED, False, message)

@@ -9,11 +9,11 @@ from dataclasses import astuple
 from harness_impl._log import records
 from harness_impl._log._format import TYPES
 from harness_spec import Json
-from harness_spec._internal import canonical
-from harness_spec._internal.loop import Act, Judge, rules, trace
+from harness_spec._internal.loop import Act, Judge, ending, rules, trace
 from harness_spec.loop import Budget, Ending, Input, Reason, State, Topic, accepts
-from harnesscheck._audit._ids import Ids
-from harnesscheck._audit._values import Breaches
+from harnesscheck._audit.log.ids import Ids
+from harnesscheck._audit.log.reviews import Reviews
+from harnesscheck._audit.log.values import Breaches
 
 _FEATURES = frozenset({"batches", "close", "review", "step-ids"})
 _LIFTED = 2**62  # the extension that stands for a limit taken away
@@ -33,8 +33,8 @@ class Session:
         self._events = self._next_seq = self._at = 0
         self._asking = False  # a model request has had no commit yet
         self._draft: records.PlanDraft | None = None
-        self._under_review: records.SessionPause | None = None
-        self._approved: dict[str, str] = {}
+        self.reviews = Reviews(breaches)
+        self._has_errors = self._has_worked = False
 
     def event(self, record: records.Event, is_open: bool) -> None:
         """`is_open`: the call that the event names is waiting for its result."""
@@ -44,6 +44,8 @@ class Session:
         self._next_seq = seq + 1
         if self._is_timely(kind):
             self._ids.see(record)
+            self.reviews.see(record)
+            self._has_errors |= isinstance(record, records.ToolError)
             self._tell(record, is_open)
             self._see(trace.Logged(self._events, (trace.Event(kind),)))
             self._events += 1
@@ -75,12 +77,15 @@ class Session:
                     self._planned(None)
                 self._asking = True
             case records.PlanDraft():
+                self._check_asked(self._draft is None)
                 self._draft = record
             case records.PlanCommit():
+                self._check_asked(True)
                 plan = record if record.steps is not None else self._draft or record
+                self._has_worked |= bool(plan.steps) or plan.answer is not None
                 self._planned(plan.steps or (), plan.plan)
             case records.ToolCall():
-                self._request(record)
+                self._returned(State.AWAITING_TOOL, Reason.TOOL_CALL, trace.Call(record.call))
             case records.ToolResult() | records.ToolError() if is_open:
                 error = record.error if isinstance(record, records.ToolError) else None
                 self._see(trace.Gave(self._at, Input.RESULT, (trace.Result(record.call, error),)))
@@ -106,9 +111,12 @@ class Session:
         self._judge = Judge(trace.Setup((), limits, subscribers=0), _FEATURES, self._breaches)
         self._see(trace.Gave(self._at, Input.RUN))
 
+    def _check_asked(self, unanswered: bool) -> None:
+        message = "this plan answers no plan.request, so the budget has not counted it"
+        self._breaches.demand(rules.FOLLOWS_PLAN, self._asking and unanswered, message)
+
     def _planned(self, plan: Sequence[records.Step] | None, number: int = 0) -> None:
         self._asking, self._draft, self.planned = False, None, {}
-        self._approved.clear()
         self.state = State.PLANNING
         steps = None if plan is None else tuple(self._steps(plan, number))
         self._see(trace.Planned(self._at, self.state, steps))
@@ -120,37 +128,26 @@ class Session:
             self.planned.update({id: (c.tool, c.arguments) for id, c in calls.items()})
             yield trace.PlannedStep(name, tuple(map(trace.Call, calls)))
 
-    def _request(self, record: records.ToolCall) -> None:
-        call = record.call
-        if (approved := self._approved.pop(call, None)) is not None:
-            message = f"{call} was requested, but not as the reviewer had approved it"
-            self._breaches.demand(rules.REVIEW_PAUSES, approved == _wording(record), message)
-        self._returned(State.AWAITING_TOOL, Reason.TOOL_CALL, trace.Call(call))
-
     def _pause(self, record: records.SessionPause) -> None:
         reason, self.paused = Reason(record.reason), True
         if reason is Reason.REVIEW:
-            self._under_review = record
             self._hooked(State.EXECUTING, Topic.BEFORE_TOOL_CALL, record.call, Act.REVIEW)
             self._returned(State.IDLE, reason, trace.Call(record.call))
         else:
             self._returned(State.IDLE, reason)
 
     def _resume(self, record: records.SessionResume) -> None:
-        extra, allow = _extension(self._limits, record.limits), None
-        if decision := record.decision:
-            message = f"a reviewer decided on {decision.call}, which was not under review"
-            asked, allow = self._under_review, decision.verdict != "reject"
-            if asked is None or asked.call != decision.call:
-                self._breaches.demand(rules.REVIEW_PAUSES, False, message)
-            elif decision.verdict == "allow":
-                self._approved[asked.call] = _wording(asked)
-        self._limits, self.paused, self._under_review = record.limits, False, None
+        extra = _extension(self._limits, record.limits)
+        allow = None if record.decision is None else record.decision.verdict != "reject"
+        self._limits, self.paused = record.limits, False
         self._see(trace.Gave(self._at, Input.RESUME, extra=extra, allow=allow))
 
-    def _complete(self, ending: str) -> None:
+    def _complete(self, given: Ending) -> None:
         self.interrupted()
-        if ending == Ending.CLOSED:
+        due = ending(given is Ending.CLOSED, self._has_worked, self._has_errors)
+        message = f"the session ends as {given}, but its events make it {due}"
+        self._breaches.demand(rules.FOLLOWS_PLAN, given is due, message)
+        if given is Ending.CLOSED:
             self._see(trace.Gave(self._at, Input.CLOSE))
         self.paused = False
         self._returned(State.DONE, None)
@@ -166,10 +163,6 @@ class Session:
     def _see(self, fact: trace.Fact) -> None:
         if self._judge is not None:
             self._judge.see(fact)
-
-
-def _wording(record: records.ToolCall | records.SessionPause) -> str:
-    return canonical([record.tool, record.arguments])
 
 
 def _extension(old: Budget, new: Budget) -> Budget | None:

@@ -20,6 +20,7 @@ class Entry(Progress):
     verdict: str = "undecided"  # allowed, refused; or aborted, blocked, rejected before the gates
     reason: str = ""
     ending: str = "unfinished"  # ok, or the error
+    review: str = ""  # what a reviewer decided, and who
     edited: bool = False  # it was requested otherwise than it was planned
 
 

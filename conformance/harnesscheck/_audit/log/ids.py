@@ -7,7 +7,7 @@ call that is over, or was refused, run under a new verdict.
 from harness_impl._log import records
 from harness_impl._log._format import TYPES
 from harness_spec._internal.loop import rules
-from harnesscheck._audit._values import Breaches
+from harnesscheck._audit.log.values import Breaches
 
 
 class Ids:
