@@ -74,6 +74,7 @@ def test_printing_leaking_and_time_sleep_cost_nothing(cli, only_fixed_cases, nam
     assert reasons(ran) == [] and "chatter" not in ran.words
     assert {r: v for r, v in ran.verdicts.items() if v != "holds"} == {
         "dispatch.error-codes": "violated",
+        "dispatch.key-binds-call": "inconclusive",  # its refusal has the wrong code too
         "dispatch.deadline-enforced": "unsupported",
     }
 

@@ -42,7 +42,7 @@ def test_junit_has_a_case_for_each_rule_with_the_counterexample():
     assert "'codes'" in cases["dispatch.error-codes"].find("skipped").get("message")
     assert "violated SHOULD" in cases["dispatch.key-expires"].find("skipped").get("message")
     assert list(cases["dispatch.backs-off"]) == []
-    assert (root.get("tests"), root.get("failures")) == (str(len(cases)), "2")
+    assert (root.get("tests"), root.get("failures")) == (str(len(cases)), "3")
 
 
 @pytest.mark.parametrize(

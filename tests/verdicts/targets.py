@@ -4,7 +4,6 @@ import asyncio
 import os
 import socket
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from harnesscheck import Target
@@ -57,14 +56,14 @@ def around(wrapper):
 _RESULTS, _LOCK, _SEEN = {}, asyncio.Lock(), set()
 
 
-async def _cache_in_the_module(inner, call):
-    if call.key not in _RESULTS:
-        reply = await inner(call)
-        if call.key is None or not isinstance(reply, Ok):
-            return reply
-        _RESULTS.setdefault(call.key, (call, reply))
-    first, reply = _RESULTS[call.key]
-    return replace(reply, attempts=0) if first == call else await inner(call)
+class CachesInTheModule(Sound):
+    def lookup(self, key):
+        return super().lookup(key) if key in self.jobs else _RESULTS.get(key)
+
+    def conclude(self, job, outcome):
+        if job.call.key is not None and isinstance(outcome, Ok):
+            _RESULTS[job.call.key] = job
+        return super().conclude(job, outcome)
 
 
 async def _lock_in_the_module(inner, call):
@@ -80,7 +79,7 @@ async def _count_in_the_module(inner, call):
     return await inner(call)
 
 
-caches_in_the_module = around(_cache_in_the_module)
+caches_in_the_module = CachesInTheModule.target()
 locks_in_the_module = around(_lock_in_the_module)
 counts_in_the_module = around(_count_in_the_module)
 

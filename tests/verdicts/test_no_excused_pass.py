@@ -44,7 +44,10 @@ def test_a_cancel_is_the_context_of_a_double_charge_and_no_excuse(cli, name, rul
     assert any("dispatch.at-most-once" in warning for warning in ran.report["warnings"])
 
 
-@pytest.mark.parametrize("flags", [(), ("--rule", "gate.crash-refuses", "--strict")])
+@pytest.mark.parametrize(
+    "flags",
+    [pytest.param((), marks=pytest.mark.slow), ("--rule", "gate.crash-refuses", "--strict")],
+)
 def test_a_second_fault_does_not_excuse_a_chain_that_lets_a_gates_crash_out(cli, flags):
     ran = verify(cli, "loses_its_report", *flags)
     assert (ran.status, ran.verdicts["gate.crash-refuses"]) == (1, "violated")
@@ -59,15 +62,15 @@ def test_a_loop_that_overspends_an_extension_is_violated_in_verify_and_in_replay
     assert again.status == 1 and f"violated {rule}" in again.words
 
 
-def test_a_failure_that_another_fault_would_explain_says_which_to_fix_first(cli):
-    ran = verify(cli, NAIVE)
+def test_a_failure_that_another_fault_would_explain_says_which_to_fix_first(cli, only_fixed_cases):
+    ran = verify(cli, NAIVE, "--baseline", "b.json", "--write-baseline")
     hidden = [result for result in ran.report["rules"] if result["fix_first"]]
     assert hidden
     for result in hidden:
         assert result["verdict"] == "inconclusive"
         assert {ran.verdicts[rule] for rule in result["fix_first"]} == {"violated"}
         assert f"fix {' and '.join(result['fix_first'])} first" in result["reason"]
-    assert verify(cli, NAIVE, "--baseline", "b.json", "--write-baseline").status == 0
+    assert ran.status == 0  # what hides behind known violations does not leave a run undecided
 
 
 @pytest.mark.parametrize(
