@@ -63,7 +63,8 @@ def test_a_loop_that_overspends_an_extension_is_violated_in_verify_and_in_replay
 
 
 def test_a_failure_that_another_fault_would_explain_says_which_to_fix_first(cli, only_fixed_cases):
-    ran = verify(cli, NAIVE, "--baseline", "b.json", "--write-baseline")
+    rules = ("--rule", "dispatch.key-collapses", "--rule", "dispatch.success-is-final")
+    ran = verify(cli, NAIVE, *rules, "--baseline", "b.json", "--write-baseline")
     hidden = [result for result in ran.report["rules"] if result["fix_first"]]
     assert hidden
     for result in hidden:
