@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
@@ -22,7 +23,9 @@ from langgraph.types import Command
 from langsmith import tracing_context
 from pydantic import BaseModel, Field
 
-from harnesscheck.agent import Agent, Call, Limits, Result, Setup, Tool
+from harness_impl.guard import Guard
+from harnesscheck.agent import Adapter, Agent, Call, Limits, Result, Setup, Tool
+from harnesscheck.frameworks._guarded import with_a_guard
 from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, as_object
 
 # The user's graph has whatever state, context, input and output it likes.
@@ -184,3 +187,13 @@ def with_every_call_answered(messages: Sequence[AnyMessage]) -> list[AnyMessage]
         if message is not None:
             mended.append(message)
     return mended
+
+
+def guarded_adapter(build: Build) -> Adapter:
+    def agent(setup: Setup, guard: Guard, folder: Path) -> Agent:
+        def with_guard(model: BaseChatModel, tools: list[BaseTool], setup: Setup) -> Graph:
+            return build(model, guard.langchain(tools, setup.idempotent), setup)
+
+        return Thread(with_guard, setup).agent()
+
+    return with_a_guard(agent)

@@ -1,6 +1,7 @@
 """LangChain's `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from langchain.agents import create_agent
@@ -113,9 +114,13 @@ def _hardened(setup: Setup) -> Iterator[_Middleware]:
     )
 
 
+def _built_with(middleware: Callable[[Setup], Iterator[_Middleware]]) -> _graphs.Build:
+    return lambda model, tools, setup: create_agent(model, tools, middleware=[*middleware(setup)])
+
+
 def _profile(middleware: Callable[[Setup], Iterator[_Middleware]], *more: str) -> Target:
     return target_for(
-        lambda model, tools, setup: create_agent(model, tools, middleware=[*middleware(setup)]),
+        _built_with(middleware),
         features=("deny", "approval", "edit", "hook-edit", "after-hook", "limits", *more),
     )
 
@@ -125,4 +130,8 @@ PROFILES: Mapping[str, Target] = {
     "retry": _profile(_retry, "retry"),
     # Only `thread_limit` can be resumed under: to `run_limit`, a resume is a new run.
     "hardened": _profile(_hardened, "retry", "resume"),
+    # The worst of them, `retry`, with the guard and no other change.
+    "guarded": replace(
+        _profile(_retry, "retry"), agent=_graphs.guarded_adapter(_built_with(_retry))
+    ),
 }

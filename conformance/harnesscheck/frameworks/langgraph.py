@@ -1,6 +1,7 @@
 """A LangGraph graph of a model node and a `ToolNode`."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -121,10 +122,14 @@ def _a_task_for_each_call(
 # it runs async, one `ToolNode` starts its whole batch whatever `max_concurrency` says.
 _FEATURES = ("deny", "approval", "edit", "hook-edit", "after-hook", "timeout")
 
+_RETRYING = partial(_one_tool_node, retry=True)
+_RETRY = target_for(_RETRYING, features=(*_FEATURES, "retry"))
+
 PROFILES: Mapping[str, Target] = {
     "": target_for(_one_tool_node, features=_FEATURES),
-    "retry": target_for(partial(_one_tool_node, retry=True), features=(*_FEATURES, "retry")),
+    "retry": _RETRY,
     "hardened": target_for(
         _a_task_for_each_call, features=(*_FEATURES, "retry", "agent.concurrency")
     ),
+    "guarded": replace(_RETRY, agent=_graphs.guarded_adapter(_RETRYING)),
 }

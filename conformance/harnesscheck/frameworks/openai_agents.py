@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import agents
@@ -9,9 +10,11 @@ from agents import Agent, Runner
 from agents.items import TResponseOutputItem, TResponseStreamEvent
 from openai.types import responses
 
+from harness_impl.guard import Guard
 from harnesscheck import agent as port
 from harnesscheck._targets.target import Target
 from harnesscheck.agent import Call, Result, Setup
+from harnesscheck.frameworks._guarded import with_a_guard
 from harnesscheck.frameworks._mcp import InMemoryServer
 from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, agent_target, as_object
 
@@ -19,6 +22,8 @@ __all__ = ["PROFILES", "target_for"]
 
 # The user's agent has whatever context it likes.
 _Build: TypeAlias = Callable[[agents.Model, list[agents.FunctionTool], Setup], Agent[Any]]
+
+_Source: TypeAlias = str | list[agents.TResponseInputItem] | agents.RunState[Any]
 
 _RUNNERS_FEATURES = ("approval", "timeout", "request-limit", "agent.concurrency", "agent.cancel")
 
@@ -37,20 +42,29 @@ def target_for(
     """
 
     def adapter(setup: Setup) -> port.Agent:
-        tools = [
-            agents.function_tool(t.function, needs_approval=t.needs_approval, timeout=setup.timeout)
-            for t in setup.tools
-        ]
-        agent = build(_ScriptedModel(setup), tools, setup)
+        agent = build(_ScriptedModel(setup), _function_tools(setup), setup)
         return _conversation(agent, setup, run_config or agents.RunConfig(), context)
 
     return agent_target(adapter, _RUNNERS_FEATURES, features)
 
 
+def _function_tools(setup: Setup) -> list[agents.FunctionTool]:
+    return [
+        agents.function_tool(t.function, needs_approval=t.needs_approval, timeout=setup.timeout)
+        for t in setup.tools
+    ]
+
+
 def _conversation(
-    agent: Agent[Any], setup: Setup, given: agents.RunConfig, context: object
+    agent: Agent[Any],
+    setup: Setup,
+    given: agents.RunConfig,
+    context: object,
+    folder: Path | None = None,
 ) -> port.Agent:
-    session = agents.SQLiteSession("harnesscheck")
+    """With a `folder`, the session and the last approved state are saved, to go on from."""
+    session = agents.SQLiteSession("harnesscheck", folder / "session.db" if folder else ":memory:")
+    approved = None if folder is None else folder / "approved.json"
     execution = replace(
         given.tool_execution or agents.ToolExecutionConfig(),
         max_function_tool_concurrency=setup.concurrency,
@@ -58,25 +72,34 @@ def _conversation(
     # A model in the configuration would override ours, and be a real one.
     config = replace(given, model=None, tracing_disabled=True, tool_execution=execution)
 
-    async def run(prompt: str) -> None:
-        source: str | agents.RunState[Any] = prompt
+    async def run(source: _Source) -> None:
         while True:
             result = await Runner.run(
                 agent,
                 source,
-                context=context if source is prompt else None,
+                context=None if isinstance(source, agents.RunState) else context,
                 max_turns=setup.limits.model_requests,
                 run_config=config,
                 session=session,
             )
+            if approved is not None:
+                approved.unlink(missing_ok=True)
             if not result.interruptions:
                 return
             source = result.to_state()
             for item in result.interruptions:
                 review = await setup.review(item.name or "", as_object(item.arguments) or {})
                 (source.approve if review.approved else source.reject)(item)
+            if approved is not None:
+                approved.write_text(source.to_string(), "utf-8")
 
-    return port.Agent(run=run, close=session.close)
+    async def resume(limits: port.Limits) -> None:
+        if approved is not None and approved.exists():
+            await run(await agents.RunState.from_string(agent, approved.read_text("utf-8")))
+        else:
+            await run([])
+
+    return port.Agent(run=run, resume=resume if folder else None, close=session.close)
 
 
 class _ScriptedModel(agents.Model):
@@ -163,6 +186,12 @@ async def _with_mcp_retries(setup: Setup) -> port.Agent:
     return _conversation(agent, setup, agents.RunConfig(), None)
 
 
+def _guarded(setup: Setup, guard: Guard, folder: Path) -> port.Agent:
+    tools = guard.openai_agents(_function_tools(setup), setup.idempotent)
+    agent = _with_function_tools(_ScriptedModel(setup), tools, setup)
+    return _conversation(agent, setup, agents.RunConfig(), None, folder)
+
+
 _GUARDRAILS = ("deny", "after-hook")
 
 PROFILES: Mapping[str, Target] = {
@@ -173,4 +202,5 @@ PROFILES: Mapping[str, Target] = {
         features=_GUARDRAILS,
         run_config=agents.RunConfig(tool_not_found_behavior="return_error_to_model"),
     ),
+    "guarded": agent_target(with_a_guard(_guarded), (*_RUNNERS_FEATURES, "restore"), _GUARDRAILS),
 }

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import pydantic_ai
@@ -22,9 +24,11 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 from pydantic_ai.tools import ToolDefinition
 
+from harness_impl.guard import Guard
 from harnesscheck import agent as port
 from harnesscheck._targets.target import Target
 from harnesscheck.agent import Call, Limits, Result, Setup
+from harnesscheck.frameworks._guarded import with_a_guard
 from harnesscheck.frameworks._shared import DENIED, FINAL_ANSWER, agent_target, as_object
 
 __all__ = ["PROFILES", "target_for"]
@@ -171,17 +175,49 @@ class _CountFailures(AbstractCapability[object]):
             return f"The call failed, and may have taken effect: {error}"
 
 
-def _profile(*capabilities: AbstractCapability[object]) -> Target:
-    return target_for(
-        lambda model, tools, setup: Agent(
-            model,
-            tools=tools,
-            max_tool_concurrency=setup.concurrency,
-            capabilities=[_Guard(setup), *capabilities],
-        ),
-        features=("deny", "after-hook", "agent.concurrency"),
+def _built_with(*capabilities: AbstractCapability[object]) -> _Build:
+    return lambda model, tools, setup: Agent(
+        model,
+        tools=tools,
+        max_tool_concurrency=setup.concurrency,
+        capabilities=[_Guard(setup), *capabilities],
     )
 
 
+def _profile(*capabilities: AbstractCapability[object]) -> Target:
+    features = ("deny", "after-hook", "agent.concurrency")
+    return target_for(_built_with(*capabilities), features=features)
+
+
+class _SavedSession(_Session):
+    """Saves the history around each model request, and goes on from there after a restart."""
+
+    def __init__(self, setup: Setup, guard: Guard) -> None:
+        super().__init__(_built_with(guard.pydantic_ai(setup.idempotent)), setup, None)
+        self._saved: list[ModelMessage] = []
+        if isinstance(setup.checkpoint, list) and setup.checkpoint:
+            self._saved = setup.checkpoint
+            self._conversation = Conversation(messages=self._saved)
+
+    def agent(self) -> port.Agent:
+        return replace(super().agent(), checkpoint=lambda: deepcopy(self._saved))
+
+    async def _respond(self, messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+        self._saved = [*messages]
+        reply = await super()._respond(messages, info)
+        self._saved = [*messages, reply]
+        return reply
+
+
+_PLAIN = _profile()
+
 # There is no retry profile: `retries` and `ModelRetry` ask the model again, and rerun nothing.
-PROFILES: Mapping[str, Target] = {"": _profile(), "hardened": _profile(_CountFailures())}
+PROFILES: Mapping[str, Target] = {
+    "": _PLAIN,
+    "hardened": _profile(_CountFailures()),
+    "guarded": replace(
+        _PLAIN,
+        agent=with_a_guard(lambda setup, guard, folder: _SavedSession(setup, guard).agent()),
+        features={*_PLAIN.features, "restore"},
+    ),
+}
