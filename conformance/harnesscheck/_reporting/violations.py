@@ -9,6 +9,14 @@ from harness_spec._internal import Finding, Harm
 from harnesscheck._core.part import Timeline
 from harnesscheck._search.shrink import Counterexample
 
+_GUARD = "Or, in Python, put the tool behind `harness_impl.guard.Guard`: see docs/guard.md."
+_RERUNS = {
+    "agent.at-most-once",
+    "agent.restart-never-reruns",
+    "agent.unsafe-timeout-never-retries",
+    "agent.duplicate-id-runs-once",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Violation:
@@ -33,7 +41,8 @@ class Violation:
 
     @property
     def fixes(self) -> list[str]:
-        return list(dict.fromkeys(map(fix_of, self._causes)))
+        cures = (_GUARD for example in self.examples if _guard_cures(example.finding))
+        return list(dict.fromkeys((*map(_advice, self._causes), *cures)))
 
     @property
     def _causes(self) -> list[Finding]:
@@ -45,7 +54,16 @@ class Violation:
 
 
 def fix_of(finding: Finding) -> str:
+    return f"{_advice(finding)} {_GUARD}" if _guard_cures(finding) else _advice(finding)
+
+
+def _advice(finding: Finding) -> str:
     return finding.fix or RULES[finding.rule].fix
+
+
+def _guard_cures(finding: Finding) -> bool:
+    """It knows a call by its id. After a turn has been started again, the model gives a new one."""
+    return finding.rule in _RERUNS and "model request failed" not in finding.message
 
 
 def grouped(examples: Iterable[Counterexample]) -> list[Violation]:
