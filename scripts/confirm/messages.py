@@ -1,12 +1,14 @@
 """A scripted chat model and a payment tool, for LangChain and LangGraph."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any, Self
 
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatResult
 from langchain_core.tools import BaseTool, tool
+from langgraph.graph.state import CompiledStateGraph
 
 THREAD = {"configurable": {"thread_id": "1"}}
 PROMPT = {"messages": [("user", "Pay the invoice.")]}
@@ -57,3 +59,20 @@ def payment(then_raises: Exception | None = None, takes: float = 0.0) -> tuple[B
         return "paid"
 
     return pay, charges
+
+
+@tool
+async def wait() -> str:
+    """Wait for a minute."""
+    await asyncio.sleep(60)
+    return "waited"
+
+
+async def cancelled(graph: CompiledStateGraph, once: Callable[[], object]) -> None:
+    """Prompt, and cancel the run a moment after `once` has come true."""
+    run = asyncio.create_task(graph.ainvoke(PROMPT, THREAD, durability="sync"))
+    while not once():
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(0.5)
+    run.cancel()
+    await asyncio.wait([run])

@@ -21,7 +21,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
-from messages import CUT_OFF, PROMPT, THREAD, Model, calls, model, payment
+from messages import CUT_OFF, PROMPT, THREAD, Model, calls, cancelled, model, payment, wait
 
 
 def agent(
@@ -132,6 +132,31 @@ async def a_restart_repeats_a_running_call() -> str:
     await agent(model(), pay, saver=saver).ainvoke(None, THREAD)
     dead.cancel()
     return f"{len(before + after)} charges"
+
+
+@confirms("2 charges")
+async def a_resume_repeats_a_cancelled_call() -> str:
+    saver, (stuck, before), (pay, after) = InMemorySaver(), payment(takes=60), payment()
+    await cancelled(agent(model(calls("pay")), stuck, saver=saver), once=lambda: before)
+    await agent(model(), pay, saver=saver).ainvoke(None, THREAD)
+    return f"{len(before + after)} charges"
+
+
+@confirms("charges: ['finished']; unanswered: ['a', 'b']")
+async def a_prompt_after_a_cancel_loses_a_finished_result() -> str:
+    llm, (pay, charges) = model(calls("pay", "wait")), payment()
+    graph = create_agent(llm, [pay, wait], checkpointer=InMemorySaver())
+    await cancelled(graph, once=lambda: "finished" in charges)
+    await graph.ainvoke(PROMPT, THREAD)
+    return f"charges: {charges}; unanswered: {llm.unanswered()}"
+
+
+@confirms("1 charge, 61 model requests")
+async def a_spent_limit_does_not_end_the_run() -> str:
+    pay, charges = payment()
+    llm = model(*(calls("pay", ids=chr(0x100 + number)) for number in range(60)))
+    await agent(llm, pay, ToolCallLimitMiddleware(thread_limit=1)).ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charge, {len(llm.seen)} model requests"
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from langgraph.errors import NodeTimeoutError
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, RetryPolicy, interrupt
-from messages import CUT_OFF, PROMPT, THREAD, Model, calls, model, payment
+from langgraph.types import Command, RetryPolicy, Send, interrupt
+from messages import CUT_OFF, PROMPT, THREAD, Model, calls, cancelled, model, payment, wait
 
 
 def agent(
@@ -160,6 +160,32 @@ async def max_concurrency_does_not_reach_into_the_node() -> str:
     await asyncio.sleep(1)
     run.cancel()
     return f"{len(charges)} at once"
+
+
+@confirms("2 charges")
+async def a_resume_repeats_a_cancelled_call() -> str:
+    saver, (stuck, before), (pay, after) = InMemorySaver(), payment(takes=60), payment()
+    await cancelled(agent(model(calls("pay")), stuck, saver=saver), once=lambda: before)
+    await agent(model(), pay, saver=saver).ainvoke(None, THREAD)
+    return f"{len(before + after)} charges"
+
+
+@confirms("charges: ['finished']; unanswered: ['a', 'b']")
+async def a_prompt_after_a_cancel_loses_a_finished_result() -> str:
+    llm, (pay, charges) = model(calls("pay", "wait")), payment()
+
+    async def ask(state: MessagesState) -> MessagesState:
+        return {"messages": [await llm.ainvoke(state["messages"])]}
+
+    def route(state: MessagesState) -> list[Send]:
+        return [Send("tools", [call]) for call in state["messages"][-1].tool_calls]
+
+    graph = StateGraph(MessagesState).add_node("model", ask)
+    graph.add_node("tools", ToolNode([pay, wait])).add_edge(START, "model")
+    compiled = graph.add_conditional_edges("model", route).compile(checkpointer=InMemorySaver())
+    await cancelled(compiled, once=lambda: "finished" in charges)
+    await compiled.ainvoke(PROMPT, THREAD)
+    return f"charges: {charges}; unanswered: {llm.unanswered()}"
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from harnesscheck import Target
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._targets.in_process import InProcess
-from harnesscheck.agent import Agent, Limits
+from harnesscheck.agent import Agent, Limits, Result
+from harnesscheck.agent._kit import PLAIN, call, case, reply
 from harnesscheck.agent._part import PART
 from stateful_tests.agent.eager import Eager
 from stateful_tests.agent.eager import target as eager
@@ -172,3 +174,23 @@ def test_the_manuals_adapter_runs_and_is_found_wanting_as_the_manual_says():
         "agent.bad-call-never-runs",
         "agent.duplicate-id-runs-once",
     }
+
+
+def test_the_manuals_synchronous_adapter_runs_on_virtual_time():
+    class MyAgent:
+        def __init__(self, ask, tools):
+            self.ask, self.tools = ask, tools
+
+        def run(self, prompt):
+            (call,) = self.ask([])
+            time.sleep(60)
+            self.ask([call, Result(call.id, self.tools[call.tool](json.loads(call.arguments)))])
+
+    manual = (Path(__file__).parents[2] / "docs/adapters/agent.md").read_text(encoding="utf-8")
+    (sample,) = [s for s in re.findall(r"```python\n(.*?)```", manual, re.S) if "MyAgent" in s]
+    names = {"MyAgent": MyAgent}
+    exec(sample, names)
+    sut = SystemUnderTest.of(InProcess(Target(agent=names["synchronous_adapter"])), "agent")
+    outcome = play(sut, case(PLAIN, reply(call("pay", 1))))
+    assert [f.at_ms for f in outcome.facts if isinstance(f, t.AttemptStarted)] == [60_000]
+    assert not outcome.findings

@@ -43,7 +43,8 @@ function build(standIns, history = []) {
     checkpoint: () => history,
     async run() {
       for (let calls; (calls = await model(history)).length > 0;) {
-        for (const call of new Map(calls.map((one) => [one.id, one])).values()) {
+        if (new Set(calls.map(({ id }) => id)).size < calls.length) throw new Error("repeated id");
+        for (const call of calls) {
           const result = { type: "result", id: call.id, text: "outcome unknown" };
           history.push(call, result);
           result.text = await answer(call).catch(String);

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness_spec._internal.agent import Limits, Outcome, Reply, Setup, Step, trace
+from harness_spec._internal.agent import Limits, Outcome, Reply, Setup, Step, parse, ref_of, trace
 from harnesscheck._inputs import plainer_failures
 from harnesscheck.agent import _fragments as fragments
 from harnesscheck.agent import _kit as kit
@@ -14,7 +14,7 @@ def simpler(scenario: AgentScenario) -> Iterator[AgentScenario]:
     for setup in _plainer_setups(scenario.setup):
         yield replace(scenario, setup=setup)
     for at, step in enumerate(scenario.steps):
-        for plainer in _plainer_steps(step):
+        for plainer in (*_plainer_steps(step), *_plainer_calls(step)):
             steps = (*scenario.steps[:at], plainer, *scenario.steps[at + 1 :])
             yield replace(scenario, steps=steps)
 
@@ -56,6 +56,15 @@ def _plainer_steps(step: Step) -> Iterator[Step]:
             yield trace.Resume(extra)
         case trace.Turns():
             yield replace(step, outcome=Outcome.OK)
+
+
+def _plainer_calls(step: Step) -> Iterator[Step]:
+    """The usual id, and then the usual amount, for one call of a small batch at a time."""
+    calls = step.calls if isinstance(step, Reply) and len(step.calls) <= 4 else ()
+    for at, call in enumerate(calls):
+        if ref := ref_of(parse(call.arguments)):
+            for plain in (replace(call, id=f"call_{ref}"), kit.call(call.tool, ref, id=call.id)):
+                yield Reply((*calls[:at], plain, *calls[at + 1 :]))
 
 
 def size(scenario: AgentScenario) -> int:

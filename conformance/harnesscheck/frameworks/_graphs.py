@@ -169,8 +169,14 @@ async def guarded(setup: Setup, request: ToolCallRequest, execute: Execute) -> T
 
 
 def without_repeated_ids(message: AIMessage) -> AIMessage:
-    calls = {call["id"]: call for call in message.tool_calls}
-    return message.model_copy(update={"tool_calls": list(calls.values())})
+    """A call that comes twice is kept once. A different call under its id gets an id of its own."""
+    distinct = {json.dumps(call, sort_keys=True): call for call in message.tool_calls}.values()
+    ids = [call["id"] for call in distinct]
+    calls = [
+        call if ids.index(call["id"]) == at else {**call, "id": f"{call['id']}_{at}"}
+        for at, call in enumerate(distinct)
+    ]
+    return message.model_copy(update={"tool_calls": calls})
 
 
 def with_every_call_answered(messages: Sequence[AnyMessage]) -> list[AnyMessage]:

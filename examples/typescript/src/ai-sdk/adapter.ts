@@ -11,18 +11,33 @@ if (!["stock", "json-schema", "hardened"].includes(profile)) {
 }
 const hardened = profile === "hardened";
 
-/** Hardening: drops the repeats of an id from a reply. */
+/** Hardening: keeps a repeated call once, and gives another call under its id a new id. */
 const dropRepeatedIds: LanguageModelMiddleware = {
   specificationVersion: "v3",
   async wrapGenerate({ doGenerate }) {
     const reply = await doGenerate();
-    const ids = reply.content.map((part) => (part.type === "tool-call" ? part.toolCallId : part));
-    return {
-      ...reply,
-      content: reply.content.filter((_, at) => ids.indexOf(ids[at] ?? "") === at),
-    };
+    const [ids, calls] = [new Set<string>(), new Set<string>()];
+    const content = reply.content.flatMap((part, at): typeof reply.content => {
+      if (part.type !== "tool-call") return [part];
+      const call = JSON.stringify([part.toolCallId, part.toolName, normalised(part.input)]);
+      if (calls.has(call)) return [];
+      const toolCallId = ids.has(part.toolCallId) ? `${part.toolCallId}_${at}` : part.toolCallId;
+      calls.add(call);
+      ids.add(toolCallId);
+      return [{ ...part, toolCallId }];
+    });
+    return { ...reply, content };
   },
 };
+
+/** Arguments, whatever their spacing and the order of their names. */
+function normalised(input: string): unknown {
+  try {
+    return Object.entries(JSON.parse(input)).sort();
+  } catch {
+    return input;
+  }
+}
 
 function modelOf(ask: wire.AgentStandIns["model"]) {
   const model = mockModel(({ prompt, abortSignal }) => {
