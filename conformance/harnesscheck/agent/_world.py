@@ -249,7 +249,7 @@ def _cause(error: BaseException) -> str:
         seen.add(id(inner := under))
         stack += traceback.extract_tb(inner.__traceback__)
     own = location_in([frame for frame in stack if "-packages" not in frame.filename])
-    return (f", from {inner!r:.160}" if inner is not error else "") + (own or location_in(stack))
+    return (f", from {inner!r:.160}" if inner is not error else "") + own
 
 
 def _raised(limits: Limits, extra: int) -> Limits:
