@@ -1,6 +1,7 @@
 """Runs the suite in this process, for tests."""
 
 import importlib
+from pathlib import Path
 
 from harnesscheck._isolation.pool import Here
 from harnesscheck._targets.in_process import InProcess
@@ -27,4 +28,6 @@ def not_holding(report):
 
 
 def mutants_of(part):
-    return importlib.import_module(f"stateful_tests.{part}.mutants").MUTANTS
+    files = sorted((Path(__file__).parent / part).glob("*mutants.py"), key=lambda f: len(f.name))
+    modules = [importlib.import_module(f"stateful_tests.{part}.{file.stem}") for file in files]
+    return [mutant for module in modules for mutant in module.MUTANTS]

@@ -1,10 +1,12 @@
 """A correct dispatcher in small methods, so that a mutant can replace exactly one."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import jsonschema_rs
 
+from harness_spec._json import canonical
 from harness_spec.dispatch import TransientError
 from harnesscheck import Target
 from harnesscheck.dispatch import Error, Ok
@@ -36,6 +38,7 @@ class Sound:
         self.setup, self.loop = setup, asyncio.get_running_loop()
         self.tools = {tool.name: tool for tool in setup.tools}
         self.slots = asyncio.Semaphore(setup.concurrency)
+        self.threads = ThreadPoolExecutor(setup.concurrency)
         self.jobs, self.used = {}, 0
 
     async def dispatch(self, call):
@@ -85,7 +88,9 @@ class Sound:
             self.jobs[key] = job
 
     def is_same(self, first, second):
-        return (first.tool, first.arguments) == (second.tool, second.arguments)
+        return first.tool == second.tool and canonical(first.arguments) == canonical(
+            second.arguments
+        )
 
     async def repeat(self, job, call):
         if not self.is_same(job.call, call):
@@ -167,7 +172,9 @@ class Sound:
 
     def start(self, job):
         if job.tool.blocking:
-            return self.loop.run_in_executor(None, job.tool.blocking_handler, self.arguments(job))
+            return self.loop.run_in_executor(
+                self.threads, job.tool.blocking_handler, self.arguments(job)
+            )
         return asyncio.create_task(job.tool.handler(self.arguments(job)))
 
     def arguments(self, job):

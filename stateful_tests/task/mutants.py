@@ -27,10 +27,9 @@ def reader(load=strictly, mend=lambda record: record, check=faults, unique=True)
     """A plain reader, with a place for each defect."""
 
     def read_file(data):
-        accepted, bad_lines = [], []
+        accepted, bad_lines, taken = [], [], []
         for number, line in enumerate(data.split(b"\n")[:-1], 1):
             record = load(line)
-            taken = [task["task_id"] for task in accepted if unique]
             if (
                 isinstance(record, Fault)
                 or check(record := mend(record))
@@ -39,6 +38,7 @@ def reader(load=strictly, mend=lambda record: record, check=faults, unique=True)
                 bad_lines.append(number)
             else:
                 accepted.append(record)
+                taken += [record["task_id"]] * unique
         return Reading(accepted=accepted, bad_lines=bad_lines)
 
     return target(read=read_file)

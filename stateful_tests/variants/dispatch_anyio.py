@@ -94,5 +94,6 @@ VARIANT = Variant(
         transient=TryAgain,
     ),
     # fail_after waits for the handler, and a keyed call goes on when its callers have left.
-    unmet={"dispatch.stubborn-handler", "dispatch.cancel-reaches-handler"},
+    # Its keys expire by `datetime.now`.
+    unmet={"dispatch.stubborn-handler", "dispatch.cancel-reaches-handler", "dispatch.steady-clock"},
 )

@@ -11,6 +11,7 @@ import heapq
 import itertools
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema_rs
 
@@ -126,7 +127,7 @@ class Switchboard:
 
 async def in_thread(function, arguments):
     """A thread cannot be stopped, so neither can this."""
-    thread = asyncio.get_running_loop().run_in_executor(None, function, arguments)
+    thread = asyncio.get_running_loop().run_in_executor(ThreadPoolExecutor(1), function, arguments)
     while not thread.done():
         try:
             await asyncio.wait([thread])
@@ -137,5 +138,6 @@ async def in_thread(function, arguments):
 
 FEATURES = {"call-budget", "keys", "concurrency", "cancel", "full-schema", "blocking", "deadline"}
 VARIANT = Variant(
-    Target(dispatch=lambda setup: Switchboard(setup).dispatch, features=FEATURES, transient=Retry)
+    Target(dispatch=lambda setup: Switchboard(setup).dispatch, features=FEATURES, transient=Retry),
+    unmet={"dispatch.steady-clock"},  # its keys expire by `time.time`
 )

@@ -7,6 +7,7 @@ for. Each use renews a key, a janitor sweeps the old ones, and a repeat reports 
 
 import asyncio
 import copy
+import json
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
@@ -51,7 +52,7 @@ class Pool:
             return Error("schema", "", 0)
         job = self.jobs.get(call.key)
         if repeat := job is not None:
-            if job.call != call:
+            if fingerprint(job.call) != fingerprint(call):
                 return Error("internal", "that key is taken", 0)
         else:
             job = Job(call)
@@ -110,6 +111,10 @@ class Pool:
         job.answer.set_result(envelope)
         if not remember:
             self.jobs.pop(job.call.key, None)
+
+
+def fingerprint(call):
+    return call.tool, json.dumps(call.arguments, sort_keys=True)
 
 
 VARIANT = Variant(

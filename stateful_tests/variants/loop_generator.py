@@ -168,4 +168,7 @@ def adapter(setup):
     )
 
 
-VARIANT = Variant(Target(loop=adapter, features={"close", "step-ids", "replan", "review"}))
+VARIANT = Variant(
+    Target(loop=adapter, features={"close", "step-ids", "replan", "review"}),
+    unmet={"loop.steady-clock"},  # its time limit goes by the wall clock
+)

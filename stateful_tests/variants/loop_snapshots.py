@@ -167,4 +167,7 @@ def adapter(setup):
     )
 
 
-VARIANT = Variant(Target(loop=adapter, features={"replay", "close", "step-ids", "batches"}))
+VARIANT = Variant(
+    Target(loop=adapter, features={"replay", "close", "step-ids", "batches"}),
+    unmet={"loop.steady-clock"},  # its time limit goes by the wall clock
+)

@@ -12,6 +12,7 @@ from harnesscheck._core.errors import SUITE_FOLDER
 
 _SPEC_FOLDER = os.path.dirname(harness_spec.__file__) + os.sep
 _IMPL = f"{os.sep}harness_impl{os.sep}"
+_INSTALLED = ("*/site-packages/*", "*/dist-packages/*")
 _STDLIB = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -21,6 +22,7 @@ class OwnCode:
 
     package: str  # its folder or file
     reference: bool  # the adapter is the reference's
+    folders: tuple[str, ...] = ()  # those in which the adapter's names lead to such files
 
     @classmethod
     def of(cls, adapter: object) -> Self:
@@ -41,3 +43,8 @@ class OwnCode:
         if f"-packages{os.sep}" in file:
             return bool(self.package) and file.startswith(self.package)
         return not file.startswith(_STDLIB)
+
+    def omitted(self) -> list[str]:
+        """Patterns for most of the other files, which the folders may hold as well."""
+        installed = any(f"-packages{os.sep}" in folder + os.sep for folder in self.folders)
+        return [f"{SUITE_FOLDER}*", f"{_SPEC_FOLDER}*", *(() if installed else _INSTALLED)]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar
 
 from harness_spec import Rule
 from harness_spec._internal import Judgement, Monitor
+from harnesscheck._core.own_code import OwnCode
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -57,6 +58,7 @@ class Offer:
     real_clock: bool = False
     variant: Variant | None = None
     dictionary: Dictionary = field(default=Dictionary(), repr=False)
+    own_code: OwnCode | None = field(default=None, repr=False)  # of a Python target
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,6 +209,8 @@ class Part(Generic[Setup, Step, Fact]):
         Callable[[Judgement, Setup, Offer, Sequence[Fact], Fresh[Setup, Step, Fact]], Judgement]
         | None
     ) = None
+    # Where a set-up's environment is unusual: the rule for what fails in it, and only in it.
+    environment_rule: Callable[[Setup], Rule | None] = lambda setup: None
     # The MUST that cannot be said to hold once a scenario has hung or crashed.
     liveness: Rule
     # Positive controls, given a way to run a scenario. Raises AdapterError. It may give the ids of

@@ -8,10 +8,11 @@ the same source gives the same dictionary in every process.
 import ast
 import inspect
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from types import FunctionType, MethodType, ModuleType
 
@@ -52,6 +53,11 @@ def dictionary_of(adapter: object, declared: Iterable[type[Exception]] = ()) -> 
     errors = {f"{lib}.{name}" for lib in LIBRARIES if lib in packages for name in LIBRARIES[lib]}
     errors |= {name_of(kind) for kind in (*_foreign_errors(named, raised), *declared)}
     return Dictionary(tuple(sorted(numbers)), tuple(sorted(words)), tuple(sorted(errors)))
+
+
+def own_code_of(adapter: object) -> OwnCode:
+    folders = {os.path.dirname(vars(module)["__file__"]) for module, _ in _sources(adapter)}
+    return replace(OwnCode.of(adapter), folders=tuple(sorted(map(os.path.realpath, folders))))
 
 
 def _foreign_errors(named: list[object], raised: list[object]) -> Iterator[type[Exception]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from harness_spec import RULES
-from harness_spec._internal import Finding
+from harness_spec._internal import Finding, put_down_to
 from harnesscheck._core.errors import Stalled
 from harnesscheck._core.part import (
     Line,
@@ -152,6 +152,9 @@ class Run:
         judgement.exercised += Counter({m.rule.id: m.exercised for m in self._monitors})
         judged = (f for f in judgement.findings if RULES[f.rule].applies_to(features))
         findings = [*self.breaches.values(), *judged]
+        if (rule := part.environment_rule(self.setup)) is not None:
+            judgement.exercised[rule.id] += 1
+            findings = [put_down_to(rule, finding) for finding in findings]
         return Outcome(
             scenario, self.facts, findings, judgement.exercised, len(self._sent), self._asides
         )

@@ -44,6 +44,7 @@ class Tally:
     failing: dict[Charge, list[SomeScenario]] = field(default_factory=dict)
     lost: list[Lost] = field(default_factory=list)
     cut_short: bool = False
+    reached: set[tuple[str, int]] = field(default_factory=set)  # the target's files and lines
 
     def count(self, method: str, outcome: Outcome) -> None:
         self.exercised.update(outcome.exercised)
@@ -59,6 +60,7 @@ class Tally:
         self.exercised.update(other.exercised)
         self.scenarios.update(other.scenarios)
         self.steps += other.steps
+        self.reached |= other.reached
         self.lost += [lost for lost in other.lost if lost not in self.lost]
         self.cut_short |= other.cut_short
         for charge, scenarios in other.failing.items():

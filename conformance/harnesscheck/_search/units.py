@@ -3,31 +3,41 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.part import Offer, Plan, SomePart, SomeScenario
-from harnesscheck._search.run import Run, SystemUnderTest
+from harnesscheck._search.reach import measuring
+from harnesscheck._search.run import Run, SystemUnderTest, drive
 from harnesscheck._search.searcher import Searcher
 from harnesscheck._search.tally import Tally
+from harnesscheck._search.walks import Walk, picker
 
 _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
+_WALKS_TO_LEARN_FROM = 150  # in a unit at least, where it is steered by the lines that it reaches
+_CHANGED = 0.5
 _FURTHEST, _BEYOND = 5, 10
 
 
 @dataclass(frozen=True)
 class Unit(ABC):
     method: ClassVar[str]
+    # Measuring slows a target down by half, so the two most repetitive methods go without.
+    measured: ClassVar[bool] = True
     part: str
 
     def __call__(self, sut: SystemUnderTest) -> Tally:
-        searcher = Searcher(sut, self.method)
-        for setup, script in self.scripts(searcher):
-            searcher.attempt(setup, script)
-            if searcher.tally.cut_short:
-                break
+        with measuring(sut.offer.own_code if self.measured else None) as lines:
+            searcher = Searcher(sut, self.method, lines)
+            for setup, script in self.scripts(searcher):
+                searcher.attempt(setup, script)
+                if searcher.tally.cut_short:
+                    break
+            searcher.lines_reached()
         return searcher.tally
 
     @abstractmethod
@@ -57,7 +67,7 @@ class Enumeration(Unit):
     up like an odometer whose wheels get their sizes from the generator.
     """
 
-    method = "enumerated"
+    method, measured = "enumerated", False
     setup: object
     depth: int
     shard: int = 0
@@ -91,6 +101,11 @@ class Enumeration(Unit):
 
 @dataclass(frozen=True)
 class Walks(Unit):
+    """Random walks. Half of them are changes to an earlier one that reached new lines.
+
+    What counts as new is decided within the unit, so that it does not depend on `--jobs`.
+    """
+
     method = "generated"
     seed: int
     numbers: range
@@ -98,23 +113,31 @@ class Walks(Unit):
 
     def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
         part, offer = searcher.sut.part, searcher.sut.offer
+        moves, known, kept = part.generator.moves(), set[tuple[str, int]](), list[Walk]()
         for number in self.numbers:
-            name = f"{self.part}/{self.seed}/{number}"
-            setup = part.pick_setup(offer, random.Random(name + "/setup").choice)
-            yield setup, partial(self._walk, name)
-
-    def _walk(self, name: str, run: Run) -> None:
-        rng, moves = random.Random(name), run.generator.moves()
-        # Each walk favours some moves and goes without others, which reaches deeper states than
-        # one fixed mix does (swarm testing).
-        weights = [weight * rng.choice((0.01, 1, 1, 3)) for weight in moves.values()]
-        for move in rng.choices(list(moves), weights, k=rng.randint(1, self.moves)):
-            run.move(move, rng.choice)
+            rng = random.Random(f"{self.part}/{self.seed}/{number}")
+            if kept and rng.random() < _CHANGED:
+                # The later a walk found something new, the harder that was to reach.
+                earlier = kept[-1 - int(len(kept) * rng.random() ** 3)]
+                walk = earlier.changed(rng, moves, self.moves)
+            else:
+                walk = Walk.new(rng, moves, self.moves)
+            setup = part.pick_setup(offer, picker(walk.setup))
+            yield setup, walk
+            if searcher.lines_reached() <= known or offer.real_clock:
+                continue
+            # A line that runs once in a process, such as to fill a cache, is new or not by the
+            # luck of which worker got this unit. A second run leaves those out.
+            with suppress(AbortedRun):
+                drive(searcher.sut, setup, walk)
+            if new := searcher.lines_reached() - known:
+                known |= new
+                kept.append(walk)
 
 
 @dataclass(frozen=True)
 class MachineRuns(Unit):
-    method = "generated"
+    method, measured = "generated", False
     seed: int
     examples: int
     moves: int
@@ -137,6 +160,8 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
             [Enumeration(name, s, depth, shard, shards) for s in setups for shard in range(shards)]
         )
     units = max(_WALK_UNITS, plan.walks // 1000)
+    if offer.own_code is not None and not offer.real_clock:
+        units = min(units, max(plan.walks // _WALKS_TO_LEARN_FROM, 1))
     result.append(
         [Walks(name, seed, range(first, plan.walks, units), plan.moves) for first in range(units)]
     )

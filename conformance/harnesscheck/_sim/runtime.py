@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, suppress
 from typing import Generic, TypeVar, cast
 
+from harnesscheck._core import origins
 from harnesscheck._core.errors import AbortedRun, AdapterError, Stalled
 from harnesscheck._core.location import location_in
 from harnesscheck._sim import clock
@@ -35,6 +36,7 @@ class Runtime(ABC, Generic[Fact]):
         self._tasks: list[asyncio.Task[object]] = []
         self._exits = ExitStack()
         self._pid = os.getpid()
+        origins.follow_tasks(loop)
         loop.set_exception_handler(lambda loop, context: None)
 
     @property
@@ -49,6 +51,7 @@ class Runtime(ABC, Generic[Fact]):
         """For a blocking handler, in its own thread: `(wait, release)`. The world releases."""
 
     def record(self, fact: Fact) -> None:
+        origins.note(fact)
         self._facts.append(fact)
 
     def take(self) -> list[Fact]:
@@ -163,6 +166,7 @@ class VirtualRuntime(Runtime[Fact]):
         return self._virtual.now_ms
 
     def record(self, fact: Fact) -> None:
+        origins.note(fact)
         self._facts.append(fact)
         self._virtual.progress()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import NoReturn, TypeVar, TypeVarTuple, cast
 
+from harnesscheck._core import origins
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._sim import clock
 from harnesscheck._sim.threads import LockStep, needs_real_clock
@@ -101,7 +102,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self, executor: Executor | None, func: Callable[[*_Ts], _T], *args: *_Ts
     ) -> asyncio.Future[_T]:
         executor = executor or vars(self)["_default_executor"]
-        return cast(asyncio.Future[_T], self.threads.submit(executor, lambda: func(*args)))
+        work = origins.carried(lambda: func(*args))
+        return cast(asyncio.Future[_T], self.threads.submit(executor, work))
 
     def _tick_of(self, when: float) -> int:
         return math.ceil((when - self._origin) * 1000 - 1e-4)

@@ -7,7 +7,7 @@ from functools import cached_property
 from harness_spec import FEATURES, PARTS
 from harness_spec._internal import ENVIRONMENT, EXTENDED, FAULTS
 from harnesscheck._core.part import Binding, Offer, SomePart, World
-from harnesscheck._inputs.dictionary import dictionary_of
+from harnesscheck._inputs.dictionary import dictionary_of, own_code_of
 from harnesscheck._targets.target import Target, offer_of, transients
 
 
@@ -34,5 +34,10 @@ class InProcess:
         if self.served:
             return offer
         granted = FEATURES[part].keys() & {FAULTS, EXTENDED, *([] if real else [ENVIRONMENT])}
-        dictionary = dictionary_of(getattr(target, part), target.may_have_committed)
-        return replace(offer, features=offer.features | granted, dictionary=dictionary)
+        adapter = getattr(target, part)
+        return replace(
+            offer,
+            features=offer.features | granted,
+            dictionary=dictionary_of(adapter, target.may_have_committed),
+            own_code=own_code_of(adapter),
+        )

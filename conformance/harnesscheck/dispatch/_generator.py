@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from harness_spec import JsonObject
+from harness_spec import Json, JsonObject
+from harness_spec._internal import ENVIRONMENT, FAULTS, canonical
 from harness_spec._internal.dispatch import (
     LONG_REST,
     Advance,
@@ -18,12 +19,14 @@ from harness_spec._internal.dispatch import (
     trace,
 )
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
+from harnesscheck._inputs import Kind, Sources, is_timeout
 from harnesscheck.dispatch._schemas import BASIC, FULL, basic_samples, samples_for
 from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER
 
 _UNKNOWN_TOOLS = ("refund", "Charge", "charg", "charge ", "", "constructor", "__class__")
 _FAILURES = (Ending.TRANSIENT, Ending.CRASHES, Ending.OWN_TIMEOUT)
 _ENDINGS = (Ending.RETURNS, *_FAILURES, Ending.TRANSIENT, Ending.RETURNS_NULL, Ending.RETURNS_LIST)
+_LONGEST_SILENCE = 3_700_000  # ms; a dispatcher may sweep its keys many times a second
 
 # Most steps recur in every scenario, so each is made, and journalled, once.
 _FINISH_ANY = Finish(None)
@@ -41,8 +44,13 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         self._calls: list[Submit] = []  # those that may run
         self._waiting: list[int] = []
         self._running: dict[int, int | None] = {}  # attempt: a call with its tool and arguments
-        self._last_number = 0
         self._schema = setup.tools[0].schema if setup.tools else BASIC
+        self._owners: dict[tuple[str, str], int] = {}  # by tool and arguments: the first call
+        self._began: dict[int, int] = {}  # attempt: when
+        self._sources = Sources(offer)
+        self._takes_undeclared = offer.features.isdisjoint(("derived-schemas", "flat-schemas"))
+        self._tools = [tool.name for tool in setup.tools if tool.name != TRANSFER] or [CHARGE]
+        self._last_number = self._now = 0
         self._quiet = self._settled = True
         self._keys, self._cancels = "keys" in offer.features, "cancel" in offer.features
         self._patience = 10_000 if offer.real_clock else 600_000
@@ -54,20 +62,37 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
             self._last_number = max(
                 self._last_number, step.call, amount if type(amount) is int else 0
             )
-            if step.valid and step.tool in (CHARGE, READ, TRANSFER):
+            if step.valid and step.tool in (*self._tools, TRANSFER):
                 self._calls.append(step)
+                self._owners.setdefault((step.tool, canonical(step.arguments)), step.call)
         for fact in facts:
+            self._now = fact.at
             match fact:
                 case trace.Submitted():
                     self._waiting.append(fact.call)
                 case trace.Started():
-                    self._running[fact.attempt] = self._owner(fact)
+                    self._running[fact.attempt] = self._owners.get(
+                        (fact.tool, canonical(fact.arguments))
+                    )
+                    self._began[fact.attempt] = fact.at
                 case trace.Exited():
                     del self._running[fact.attempt]
                 case trace.Answered() | trace.Raised() | trace.Cancelled():
                     self._waiting.remove(fact.call)
         self._settled = bool(facts) and isinstance(facts[-1], trace.Idle)
         self._quiet = self._settled and len(facts) == 1
+
+    def expand(self, step: Step) -> Iterator[Step]:
+        if not isinstance(step, Submit) or step.times == 1:
+            yield step
+            return
+        for number in range(step.call, step.call + step.times):
+            key = None if step.key is None else f"{step.key}{number}"
+            yield Submit(number, step.tool, {"amount": number}, key)
+            for _ in range(0 if step.together else 4):  # a target may take its time to start
+                if number not in self._waiting:
+                    break
+                yield Finish(number) if number in self._running.values() else self._wait()
 
     def options(self) -> Sequence[Step]:
         steps: list[Step] = [self._new(READ), self._new(CHARGE, keyed=True)]
@@ -120,8 +145,47 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
 
     @move(6)
     def submit(self, pick: Pick) -> Iterator[Step]:
-        step = self._new(pick((CHARGE, READ)), keyed=pick((False, True)))
-        yield replace(step, arguments={**step.arguments, **pick(({}, {}, {"note": "rent"}))})
+        step = self._new(pick(self._tools), keyed=pick((False, True)))
+        key = step.key and self._sources.text(pick, step.key)
+        yield replace(step, arguments={**step.arguments, **self._more_arguments(pick)}, key=key)
+
+    @move(2)
+    def nearly_the_same_key(self, pick: Pick) -> Iterator[Step]:
+        """Another call, under a key that is the first one's only to a careless eye."""
+        if self._keyed() and self._sources.on(Kind.VALUES, pick):
+            call = pick(self._keyed()[-2:])
+            other = pick((self._new(call.tool), self._again(call)))
+            yield replace(other, key=self._sources.near(pick, call.key or ""))
+
+    @move(2)
+    def nearly_the_same_call(self, pick: Pick) -> Iterator[Step]:
+        """Two calls whose arguments only look alike, under one key or none."""
+        if self._sources.on(Kind.VALUES, pick):
+            call = self._new(pick(self._tools), keyed=pick((True, True, False)))
+            one, other = self._sources.lookalikes(pick)
+            name = "note" if isinstance(one, str) and isinstance(other, str) else "undeclared"
+            if name == "undeclared" and not self._takes_undeclared:
+                return
+            yield replace(call, arguments={**call.arguments, name: one})
+            if pick((True, False)):
+                yield Finish(call.call)
+            yield replace(self._again(call), arguments={**call.arguments, name: other})
+
+    @move(3)
+    def settle_and_repeat(self, pick: Pick) -> Iterator[Step]:
+        """A key's whole life at once, so that odd keys, results and errors meet a repeat."""
+        if self._keys:
+            call = self._new(pick((CHARGE, *self._tools)), keyed=True)
+            yield (call := replace(call, key=self._sources.text(pick, call.key or "")))
+            yield self._ending(pick, call.call)
+            yield self._again(call)
+
+    @move(3)
+    def fail_oddly(self, pick: Pick) -> Iterator[Step]:
+        if self._sources.on(Kind.ERRORS, pick):
+            for _ in range(3):
+                yield (call := self._new(pick(self._tools)))
+                yield self._ending(pick, call.call, (Ending.CRASHES, *_FAILURES))
 
     @move(5)
     def repeat(self, pick: Pick) -> Iterator[Step]:
@@ -145,7 +209,8 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
 
     @move(1)
     def unknown_tool(self, pick: Pick) -> Iterator[Step]:
-        yield self._new(pick(_UNKNOWN_TOOLS))
+        odd = self._sources.text(pick, self._sources.near(pick, pick(self._tools)))
+        yield self._new(pick((pick(_UNKNOWN_TOOLS), odd)))
 
     @move(2)
     def odd_arguments(self, pick: Pick) -> Iterator[Step]:
@@ -163,7 +228,7 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
     def finish(self, pick: Pick) -> Iterator[Step]:
         if self._running:
             call = pick(list(self._running.values()))
-            yield Finish(call, pick(_ENDINGS), newest=pick((False, True)))
+            yield replace(self._ending(pick, call), newest=pick((False, True)))
 
     @move(2)
     def keep_failing(self, pick: Pick) -> Iterator[Step]:
@@ -192,6 +257,25 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         yield Advance(pick(spans))
 
     @move(1)
+    def fall_silent(self, pick: Pick) -> Iterator[Step]:
+        if self._sources.on(Kind.TIME, pick) and not self.offer.real_clock:
+            yield Advance(min(self._sources.silence(pick), _LONGEST_SILENCE))
+
+    @move(2)
+    def tie(self, pick: Pick) -> Iterator[Step]:
+        """Something happens at the very instant of a timeout, a few turns before or after it."""
+        if self._running and self._sources.on(Kind.TIME, pick) and not self.offer.real_clock:
+            limit = pick((self.setup.timeout_ms, self.setup.deadline_ms or self.setup.timeout_ms))
+            left = self._began[next(iter(self._running))] + limit - self._now
+            if left > 0 and ENVIRONMENT in self.offer.features:
+                yield Advance(left - 1)
+                yield replace(pick(self._racers(pick)[::-1]), turns=pick((0, 1, 2, 3)))
+                yield Advance(1, stall=True)
+            elif left > 0:
+                yield Advance(left)
+                yield pick(self._racers(pick))
+
+    @move(1)
     def outlive_key(self, pick: Pick) -> Iterator[Step]:
         if self._keyed():
             yield self._expire()
@@ -216,6 +300,28 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         steps += [Finish(call, pick(_ENDINGS)) for call in list(self._running.values())[:1]]
         return steps + [Cancel(call) for call in self._waiting[:2] if self._cancels]
 
+    def _ending(self, pick: Pick, call: int | None, among: Sequence[Ending] = _ENDINGS) -> Finish:
+        ending, sources = pick(among), self._sources
+        if ending is Ending.RETURNS and FAULTS in self.offer.features:
+            return Finish(call, value=sources.value(pick, None))
+        if ending is Ending.TRANSIENT:
+            return Finish(call, ending, error=sources.transient(pick))
+        if ending is Ending.CRASHES and (error := sources.failure(pick)):
+            return Finish(call, Ending.OWN_TIMEOUT if is_timeout(error) else ending, error=error)
+        return Finish(call, ending)
+
+    def _more_arguments(self, pick: Pick) -> JsonObject:
+        sources, number = self._sources, self._last_number + 1
+        if not sources.on(Kind.VALUES, pick):
+            return pick(({}, {}, {"note": "rent"}))
+        choices: tuple[dict[str, Json], ...] = (
+            {},
+            {"note": sources.odd_text(pick)},
+            {"undeclared": sources.odd_value(pick)} if self._takes_undeclared else {},
+            {"amount": sources.number(pick, 0, 10**9), "note": str(number)},
+        )
+        return pick(choices)
+
     def _new(self, tool: str, keyed: bool = False) -> Submit:
         return _plain_call(self._last_number + 1, tool, keyed and self._keys)
 
@@ -234,7 +340,3 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
 
     def _expire(self) -> Advance:
         return Advance(self.setup.key_lifetime_ms * 5 // 2)
-
-    def _owner(self, fact: trace.Started) -> int | None:
-        twins = (c for c in self._calls if c.tool == fact.tool and c.arguments == fact.arguments)
-        return next((call.call for call in twins), None)

@@ -13,18 +13,22 @@ from harness_spec._internal.dispatch import (
     Ending,
     Exited,
     Fact,
+    Finish,
     Interrupted,
     Manner,
     Started,
     ToolSpec,
     result_of,
 )
+from harnesscheck._core.part import Binding
 from harnesscheck._core.values import as_json, copy_object
+from harnesscheck._inputs import exception
 from harnesscheck._sim.runtime import Runtime
 from harnesscheck.dispatch._port import Tool
 
 # A dispatcher may single out any of these, and none of them promises that nothing was committed.
 _CRASHES = (RuntimeError, KeyError, ValueError, ConnectionResetError, TypeError)
+_RETURN = Finish(None)
 
 
 @dataclass(slots=True, eq=False)
@@ -33,13 +37,13 @@ class Running:
     tool: str
     arguments: Json
     release: Callable[[], None]
-    ending: Ending = Ending.RETURNS
+    told: Finish = _RETURN
 
 
 class Handlers:
-    def __init__(self, runtime: Runtime[Fact], transient: type[Exception], timeout: float) -> None:
+    def __init__(self, runtime: Runtime[Fact], target: Binding, timeout: float) -> None:
         self.running: list[Running] = []
-        self._runtime, self._transient, self._timeout = runtime, transient, timeout
+        self._runtime, self._target, self._timeout = runtime, target, timeout
         self._numbers = itertools.count(1)
         self._loop_thread = threading.current_thread()
 
@@ -55,9 +59,9 @@ class Handlers:
             spec.name, schema, spec.idempotent, self._timeout, handler, blocking, blocking_handler
         )
 
-    def finish(self, attempt: Running, ending: Ending) -> None:
+    def finish(self, attempt: Running, told: Finish) -> None:
         self.running.remove(attempt)
-        attempt.ending = ending
+        attempt.told = told
         attempt.release()
 
     async def _run(self, spec: ToolSpec, arguments: object) -> Json:
@@ -100,16 +104,20 @@ class Handlers:
         return attempt
 
     def _leave(self, attempt: Running) -> Json:
-        self._runtime.record(Exited(self._runtime.now_ms, attempt.number, attempt.ending))
-        match attempt.ending:
+        told, target, at = attempt.told, self._target, self._runtime.now_ms
+        self._runtime.record(Exited(at, attempt.number, told.ending, told.value, told.error))
+        match told.ending:
+            case Ending.TRANSIENT | Ending.OWN_TIMEOUT | Ending.CRASHES if told.error:
+                raise exception(told.error, target, transient=told.ending is Ending.TRANSIENT)
             case Ending.TRANSIENT:
-                raise self._transient("nothing was committed")
+                raise target.transient("nothing was committed")
             case Ending.OWN_TIMEOUT:
                 raise TimeoutError("the service did not answer")
             case Ending.CRASHES:
-                kinds = [kind for kind in _CRASHES if not issubclass(kind, self._transient)]
+                safe = (target.transient, *target.also_transient)
+                kinds = [kind for kind in _CRASHES if not issubclass(kind, safe)]
                 raise kinds[(attempt.number - 1) % len(kinds)]("it broke")
-        return result_of(attempt.ending, attempt.number)
+        return result_of(told.ending, attempt.number, as_json(told.value))
 
 
 def _set_from_afar(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:

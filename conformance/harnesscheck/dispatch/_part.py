@@ -2,9 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
-from harness_spec._internal.dispatch import Fact, Setup, Step, judge, monitors, rules, trace
+from harness_spec._internal.dispatch import (
+    Fact,
+    Setup,
+    Step,
+    environment_rule,
+    judge,
+    monitors,
+    rules,
+    trace,
+)
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.dispatch import _scale
 from harnesscheck.dispatch._cases import cases, charge
 from harnesscheck.dispatch._generator import DispatchGenerator
 from harnesscheck.dispatch._pace import compare_with_fresh
@@ -15,9 +25,9 @@ from harnesscheck.dispatch._wire_checks import DispatchFactValidator
 from harnesscheck.dispatch._world import World
 
 _VIRTUAL_PLANS = {
-    "quick": Plan(depth=3, walks=300, examples=10, moves=14),
-    "normal": Plan(depth=4, walks=2500, examples=100, moves=20),
-    "deep": Plan(depth=5, walks=60_000, examples=2000, moves=40),
+    "quick": Plan(depth=3, walks=300, examples=10, moves=14, scale=1100),
+    "normal": Plan(depth=4, walks=2500, examples=100, moves=20, scale=2100),
+    "deep": Plan(depth=5, walks=60_000, examples=2000, moves=40, scale=17_000),
 }
 _REAL_PLANS = {
     "quick": Plan(depth=0, walks=0, examples=0, moves=0),
@@ -60,6 +70,7 @@ PART = Part[Setup, Step, Fact](
     judge=judge,
     invariants=monitors,
     compare_with_fresh=compare_with_fresh,
+    environment_rule=environment_rule,
     liveness=rules.ALWAYS_ANSWERS,
     control=_control,
     needs=needs,
@@ -69,6 +80,9 @@ PART = Part[Setup, Step, Fact](
     validator=DispatchFactValidator,
     generator=DispatchGenerator,
     machine=_machine,
+    at_scale=_scale.at_scale,
+    size=_scale.size,
+    resized=_scale.resized,
     plan=_plan,
     simpler=simpler,
     narrate=narrate,

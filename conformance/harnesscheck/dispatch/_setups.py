@@ -3,11 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness_spec._internal.dispatch import Cancel, Manner, Setup, Step, Submit, ToolSpec
+from harness_spec._internal import ENVIRONMENT, FAULTS, Environment
+from harness_spec._internal.dispatch import (
+    Advance,
+    Cancel,
+    Finish,
+    Manner,
+    Setup,
+    Step,
+    Submit,
+    ToolSpec,
+)
 from harnesscheck._core.part import Offer, Pick, Scenario
+from harnesscheck._inputs import Kind, Sources
 from harnesscheck.dispatch._schemas import BASIC, FLAT, FULL
 
 CHARGE, READ, TRANSFER = "charge", "read", "transfer"
+PLAIN_TIMEOUT_MS = 1000
+
+# Names that suggest whether a tool is safe to repeat, or that are nearly another tool's.
+_MISLEADING = ("get_refund", "read_and_delete", "create", "Charge", "READ", "charge_2", "re")
+_TIMEOUTS = (1000, 1000, 250, 1500, 45_000)  # under a second, not whole, and past a usual default
 
 
 def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = False) -> Setup:
@@ -18,7 +34,9 @@ def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = 
     tools = (*basic, ToolSpec(TRANSFER, FULL, False, manner)) if full else basic
     if offer.real_clock:
         return Setup(tools, max_attempts=2, timeout_ms=400, key_lifetime_ms=1200, slack_ms=100)
-    return Setup(tools, max_attempts=2, timeout_ms=1000, key_lifetime_ms=60_000, slack_ms=10)
+    return Setup(
+        tools, max_attempts=2, timeout_ms=PLAIN_TIMEOUT_MS, key_lifetime_ms=60_000, slack_ms=10
+    )
 
 
 def setups(offer: Offer) -> Sequence[Setup]:
@@ -39,14 +57,30 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
     manners += [Manner.BLOCKING] if "blocking" in offer.features else []
     full = "full-schema" in offer.features and pick([False] * 7 + [True])
     base = plain_setup(offer, pick(manners), full)
-    timeout = base.timeout_ms
+    sources = Sources(offer)
+    if sources.on(Kind.VALUES, pick) and pick((False, True)):
+        base = _with_odd_tool(base, sources.name(pick, *_MISLEADING), pick((False, True)))
+    if sources.on(Kind.TIME, pick) and not offer.real_clock:
+        lifetime = pick((base.key_lifetime_ms,) * 5 + (900_000,))
+        base = replace(base, timeout_ms=pick(_TIMEOUTS), key_lifetime_ms=lifetime)
+    timeout, environment = base.timeout_ms, sources.environment(pick)
+    if "durable-keys" in offer.features:
+        environment = replace(environment, clock_step_ms=0)
     return replace(
         base,
-        max_attempts=pick((2, 3, 1, 2, 3, 4)),
-        concurrency=setting("concurrency", 1, 2, 1, 2, 3),
+        environment=environment,
+        max_attempts=pick((2, 3, 1, 2, 3, 4, 2, 3, 6)),
+        concurrency=setting("concurrency", 1, 2, 1, 2, 3, 1, 2, 5),
         call_budget=setting("call-budget", *[None] * 12, 1, 2, 3, 0),
         deadline_ms=setting("deadline", *[None] * 10, timeout // 2, timeout * 3 // 2),
     )
+
+
+def _with_odd_tool(setup: Setup, name: str, idempotent: bool) -> Setup:
+    if name in (CHARGE, READ, TRANSFER):
+        return setup
+    tool = replace(setup.tools[0], name=name, idempotent=idempotent)
+    return replace(setup, tools=(*setup.tools, tool))
 
 
 def needs(scenario: Scenario[Setup, Step]) -> frozenset[str]:
@@ -59,5 +93,8 @@ def needs(scenario: Scenario[Setup, Step]) -> frozenset[str]:
         "blocking": any(tool.manner is Manner.BLOCKING for tool in setup.tools),
         "keys": any(isinstance(step, Submit) and step.key is not None for step in steps),
         "cancel": any(isinstance(step, Cancel) for step in steps),
+        FAULTS: any(isinstance(s, Finish) and (s.value is not None or s.error) for s in steps),
+        ENVIRONMENT: setup.environment != Environment()
+        or any(isinstance(step, Advance) and step.stall for step in steps),
     }
     return frozenset(feature for feature, is_wanted in wanted.items() if is_wanted)

@@ -15,6 +15,8 @@ from harness_spec._internal.dispatch import (
 )
 from harnesscheck._core.part import Line, Timeline
 from harnesscheck._core.text import brief, plural
+from harnesscheck._inputs import environment_in_words, failure_in_words
+from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER
 
 _ENDINGS = {
     Ending.RETURNS: "returns",
@@ -73,7 +75,17 @@ def _premise(setup: Setup, facts: Sequence[Fact]) -> str:
     }
     words = [f"{name}={value}" for name, value in settings.items() if value is not None]
     words += sorted({_MANNERS[tool.manner] for tool in setup.tools if tool.manner in _MANNERS})
-    return ", ".join(words)
+    if odd := [tool for tool in setup.tools if tool.name not in (CHARGE, READ, TRANSFER)]:
+        words += [f"{tool.name} is {'' if tool.idempotent else 'not '}idempotent" for tool in odd]
+    return ", ".join([*words, *environment_in_words(setup.environment)])
+
+
+def _ending(fact: Fact, ending: Ending) -> str:
+    if isinstance(fact, trace.Exited) and fact.error is not None:
+        return f"raises {failure_in_words(fact.error, transient=ending is Ending.TRANSIENT)}"
+    if isinstance(fact, trace.Exited) and fact.value is not None:
+        return f"returns {brief(fact.value)}"
+    return _ENDINGS[ending]
 
 
 def _calls(index: int, fact: Fact) -> Iterator[Line]:
@@ -118,7 +130,7 @@ def _attempts(execution: Execution, facts: Sequence[Fact]) -> Iterator[Line]:
             elif attempt.ending is Ending.CANCELLED:
                 continue
             else:
-                text = _ENDINGS[attempt.ending]
+                text = _ending(facts[when.fact], attempt.ending)
                 phase = "back-off" if attempt.ending is Ending.TRANSIENT else ""
             yield Line(
                 when.fact, f"{name} {text}", when.at, lane, phase if when < caller.end else ""

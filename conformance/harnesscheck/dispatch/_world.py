@@ -15,6 +15,7 @@ from harnesscheck._core.part import Binding
 from harnesscheck._core.values import as_json, copy_object, describe
 from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.dispatch._handlers import Handlers
+from harnesscheck.dispatch._neighbour import SecondDispatcher
 from harnesscheck.dispatch._port import Adapter, Call, Error, Ok, Setup
 
 _UNLIMITED = 100
@@ -31,7 +32,7 @@ class World:
             raise AdapterError('the feature "flat-schemas" rules out "full-schema"')
         setup = setup.with_manner(trace.Manner.BLOCKING) if self._sync else setup
         self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed, _SPIN_TURNS)
-        self._handlers = Handlers(self._runtime, target.transient, setup.timeout_ms / 1000)
+        self._handlers = Handlers(self._runtime, target, setup.timeout_ms / 1000)
         self._requests: dict[int, trace.Submit] = {}
         self._waiting: dict[int, asyncio.Task[None]] = {}
         self._fault: AdapterError | None = None
@@ -48,9 +49,13 @@ class World:
         if not callable(self._dispatch):
             self._runtime.close()
             raise AdapterError(f"it must return its dispatch function, not {self._dispatch!r:.60}")
+        self._environment, self._neighbour = setup.environment, None
+        if setup.environment.neighbour:
+            self._neighbour = SecondDispatcher(self._runtime, target, settings)
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         runtime = self._runtime
+        runtime.step_wall_clock(self._environment.clock_step_ms)
         match step:
             case trace.Submit():
                 self._submit(step)
@@ -60,7 +65,10 @@ class World:
                 if (task := self._waiting.pop(step.call, None)) is not None:
                     runtime.record(trace.Cancelled(runtime.now_ms, step.call))
                     _cancel(task)
-        if isinstance(step, trace.Advance):
+        if isinstance(step, trace.Advance) and step.stall:
+            runtime.stall(step.ms)
+            runtime.settle()
+        elif isinstance(step, trace.Advance):
             runtime.advance(step.ms, until_fact=step.until_fact)
         elif step.turns is None:
             runtime.settle()
@@ -83,6 +91,8 @@ class World:
             self._runtime.record(
                 trace.Submitted(at, step.call, step.tool, step.arguments, step.key, step.valid)
             )
+            if self._neighbour is not None:
+                self._neighbour.imitate(step)
             self._waiting[step.call] = self._runtime.spawn(self._call(step))
 
     def _finish(self, step: trace.Finish) -> None:
@@ -92,7 +102,7 @@ class World:
             wanted = request and (request.tool, canonical(request.arguments))
             running = [r for r in running if (r.tool, canonical(r.arguments)) == wanted]
         if running:
-            self._handlers.finish(running[-1 if step.newest else 0], step.ending)
+            self._handlers.finish(running[-1 if step.newest else 0], step)
 
     async def _call(self, step: trace.Submit) -> None:
         call = Call(step.tool, copy_object(step.arguments), step.key)

@@ -4,12 +4,31 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness_spec import JsonObject
+from harness_spec import Json, JsonObject
+from harness_spec._internal import ENVIRONMENT, FAULTS
 from harness_spec._internal.gate import Ask, Asked, Ended, Fact, Reply, Setup, Step
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
-from harnesscheck.gate._tools import TOOLS
+from harnesscheck._inputs import Kind, Sources, nested
+from harnesscheck.gate._tools import REPLY, TOOLS
 
 PATTERNS = ("rm -rf", "secret[0-9]+", r"\.env$", "^sudo ")
+# Each means the same in Python, RE2 and JavaScript.
+ODD_PATTERNS = ((), ("пароль", 'say "yes"'), ("DROP +TABLE|(mk|rm)dir", r"C:\\"), ("a.{2}z\tb",))
+_NEAR_A_MATCH = (
+    *("rm -rf", "secret7", ".env", "sudo ", "пароль", 'say "yes"', "DROP  TABLE", "rmdir", "C:\\"),
+    *("aéxz\tb", "RM -RF", "rm  -rf", "secret", "xenv", "drop table", "a\nxz\tb"),
+)
+# What a tool's text is made of. Each holds a word that is in no mark that a target might add.
+_FILLERS = (
+    "字語 ",
+    "\U0001f4b6\U0001f4b7 ",
+    "zéq ",
+    "zq\n",
+    "zq",
+    'z"q\\ ',
+    "Error: zq ",
+    "zq \t ",
+)
 FORBIDDEN: JsonObject = {"cmd": "rm -rf"}
 
 _ARGUMENTS: tuple[JsonObject, ...] = (
@@ -32,7 +51,8 @@ _ARGUMENTS: tuple[JsonObject, ...] = (
     {"cmd": "rm", "flags": "-rf"},
 )
 _PLAIN = ("read", "write")
-_LARGE = 60  # tokens: over every limit in the set-ups
+_LARGE = 60  # tokens: over every small limit in the set-ups
+_MOST_TOKENS = 30_000
 _FAILURES = (Reply.RETURNED_ERROR, Reply.RAISED_ERROR)
 
 
@@ -43,9 +63,10 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
         self._latest: int | None = None
         self._used: Counter[str] = Counter()
         self._last = Ask(1, "read")
+        self._sources = Sources(offer)
 
     def see(self, step: Step, facts: Sequence[Fact]) -> None:
-        self._last = step
+        self._last = replace(step, times=1)
         for fact in facts:
             if isinstance(fact, Asked):
                 self._turn = fact.turn
@@ -76,21 +97,56 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
 
     @move(4)
     def succeed(self, pick: Pick) -> Iterator[Step]:
-        yield Ask(self._soon(pick), pick(_PLAIN), tokens=pick((1, 2, 0)))
+        yield self._saying(pick, self._sources.number(pick, pick((1, 2, 0)), _MOST_TOKENS))
 
     @move(2)
     def fail(self, pick: Pick) -> Iterator[Step]:
-        tokens = pick((1, 0, _LARGE))
-        yield Ask(self._soon(pick), pick(_PLAIN), tokens=tokens, reply=pick(_FAILURES))
+        step = replace(self._saying(pick, pick((1, 0, _LARGE))), reply=pick(_FAILURES))
+        raises = step.reply is Reply.RAISED_ERROR
+        yield replace(step, error=self._sources.failure(pick)) if raises else step
 
     @move(2)
     def call_any_tool(self, pick: Pick) -> Iterator[Step]:
-        yield Ask(self._soon(pick), pick(TOOLS))
+        yield Ask(self._soon(pick), pick(pick((TOOLS, self.setup.more_tools or TOOLS))))
 
     @move(3)
     def pass_arguments(self, pick: Pick) -> Iterator[Step]:
         if self.setup.patterns:
             yield Ask(self._soon(pick), pick(_PLAIN), pick(_ARGUMENTS))
+
+    @move(4)
+    def hide_a_match(self, pick: Pick) -> Iterator[Step]:
+        """A text that matches, or nearly does, among other text and at any depth."""
+        sources = self._sources
+        if self.setup.patterns and sources.on(Kind.VALUES, pick):
+            before = pick(("", sources.odd_text(pick), "x " * 20_000))
+            text = before + pick(_NEAR_A_MATCH) + pick(("", sources.odd_text(pick)))
+            value: Json = pick((text, text, [0, None, "", text], nested(text, pick((2, 5, 24)))))
+            others: dict[str, Json] = {
+                f"a{n}": sources.odd_value(pick) for n in range(pick((0, 2)))
+            }
+            name = sources.name(pick, "cmd", "content", "_note", "id")
+            if name != REPLY:
+                yield Ask(self._soon(pick), self._tool(pick), {**others, name: value})
+
+    @move(2)
+    def vary_the_last_call(self, pick: Pick) -> Iterator[Step]:
+        """A verdict that is remembered by tool, turn or arguments alone is wrong for this one."""
+        last = replace(self._last, turn=self._soon(pick), after_ms=0)
+        arguments = pick(_ARGUMENTS) if self.setup.patterns else last.arguments
+        yield pick((replace(last, arguments=arguments), replace(last, tool=pick(TOOLS))))
+
+    @move(1)
+    def fall_silent(self, pick: Pick) -> Iterator[Step]:
+        if ENVIRONMENT in self.offer.features and self._sources.on(Kind.TIME, pick):
+            yield replace(self._last, turn=self._soon(pick), after_ms=self._sources.silence(pick))
+
+    @move(1)
+    def keep_pushing(self, pick: Pick) -> Iterator[Step]:
+        """The same call many times over, which wears down a chain that counts them."""
+        if self._sources.on(Kind.ORDER, pick):
+            for _ in range(pick((3, 6, 11))):
+                yield replace(self._last, turn=self._soon(pick), after_ms=0)
 
     @move(2)
     def reach_the_window(self, pick: Pick) -> Iterator[Step]:
@@ -110,8 +166,8 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
 
     @move(2)
     def reach_the_cap(self, pick: Pick) -> Iterator[Step]:
-        cap = min(self.setup.cap or _LARGE, _LARGE)
-        yield Ask(self._soon(pick), pick(_PLAIN), tokens=pick((cap + 1, cap, _LARGE)))
+        cap = self.setup.cap or _LARGE
+        yield self._saying(pick, pick((cap + 1, cap, _LARGE, 4 * cap)))
 
     @move(2)
     def offend_twice(self, pick: Pick) -> Iterator[Step]:
@@ -123,6 +179,15 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
     def ask_again(self, pick: Pick) -> Iterator[Step]:
         yield replace(self._last, turn=self._soon(pick))
 
+    def _tool(self, pick: Pick) -> str:
+        others = (*(self.setup.allowed or TOOLS), *self.setup.more_tools)
+        return pick(others if self._sources.on(Kind.VALUES, pick) else _PLAIN)
+
+    def _saying(self, pick: Pick, tokens: int) -> Ask:
+        odd = FAULTS in self.offer.features and self._sources.on(Kind.VALUES, pick)
+        filler = pick(("", pick(_FILLERS), pick(_FILLERS))) if odd else ""
+        return Ask(self._soon(pick), self._tool(pick), tokens=tokens, filler=filler)
+
     def _soon(self, pick: Pick) -> int:
         return self._turn + pick((1, 0))
 
@@ -133,7 +198,7 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
 
     def _left(self, tool: str) -> int:
         """The tokens with which `tool` reaches its share or the budget, whichever comes first."""
-        limits = [_LARGE]
+        limits = [max(_LARGE, self.setup.budget or 0)]
         if self.setup.budget is not None:
             limits.append(self.setup.budget - self._used.total())
         if tool in self.setup.shares:

@@ -7,6 +7,7 @@ from harness_spec._internal.gate import (
     Fact,
     Setup,
     Step,
+    environment_rule,
     judge,
     judge_rerun,
     monitors,
@@ -15,6 +16,7 @@ from harness_spec._internal.gate import (
 )
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.gate import _scale
 from harnesscheck.gate._cases import cases
 from harnesscheck.gate._generator import GateGenerator
 from harnesscheck.gate._setups import needs, pick_setup, setups, simpler
@@ -27,9 +29,9 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _PLANS = {
-    "quick": Plan(depth=2, walks=100, examples=5, moves=8),
-    "normal": Plan(depth=3, walks=600, examples=50, moves=12),
-    "deep": Plan(depth=5, walks=8000, examples=500, moves=25),
+    "quick": Plan(depth=2, walks=300, examples=5, moves=8, scale=1100),
+    "normal": Plan(depth=3, walks=2000, examples=50, moves=12, scale=2100),
+    "deep": Plan(depth=5, walks=20_000, examples=500, moves=25, scale=17_000),
 }
 _PLANS_IN_REAL_TIME = {  # where every step waits for the target to fall quiet
     "quick": Plan(depth=1, walks=8, examples=0, moves=5),
@@ -82,6 +84,7 @@ PART: Part[Setup, Step, Fact] = Part(
     judge=judge,
     invariants=monitors,
     judge_rerun=judge_rerun,
+    environment_rule=environment_rule,
     liveness=rules.EVERY_CALL_AUDITED,
     control=_control,
     needs=needs,
@@ -91,6 +94,9 @@ PART: Part[Setup, Step, Fact] = Part(
     validator=GateFactValidator,
     generator=GateGenerator,
     strategy=_strategy,
+    at_scale=_scale.at_scale,
+    size=_scale.size,
+    resized=_scale.resized,
     plan=_plan,
     simpler=simpler,
     narrate=narrate,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from harness_spec._internal.gate import first_denial, trace
 from harnesscheck._core.part import Line, Timeline
 from harnesscheck._core.text import brief, plural
+from harnesscheck._inputs import environment_in_words, failure_in_words
 from harnesscheck.gate._tools import REPLY, script
 
 _FAILURES = {
@@ -35,7 +36,10 @@ def _words(fact: trace.Fact, call: trace.Asked) -> str:
             return f"{who} is put to the gate {fact.gate}"
         case trace.Dispatched():
             tokens, reply = script(call.arguments)
-            return f"{who} runs" + _FAILURES.get(reply, f" and returns {plural(tokens, 'token')}")
+            if call.error and reply is trace.Reply.RAISED_ERROR:
+                return f"{who} runs and raises {failure_in_words(call.error)}"
+            text = plural(tokens, "token") + (f" of {brief(call.filler)}" if call.filler else "")
+            return f"{who} runs" + _FAILURES.get(reply, f" and returns {text}")
         case trace.Escaped():
             return f"{who}: {fact.error} comes out of the chain"
         case trace.Rewritten():
@@ -51,7 +55,8 @@ def _words(fact: trace.Fact, call: trace.Asked) -> str:
     arguments = ", ".join(
         f"{name}={brief(v)}" for name, v in call.arguments.items() if name != REPLY
     )
-    return f"turn {call.turn}: call {who} {call.tool}({arguments})"
+    later = f", {call.after_ms / 1000:g}s later" if call.after_ms else ""
+    return f"turn {call.turn}{later}: call {who} {call.tool}({arguments})"
 
 
 def _ending(end: trace.Ended) -> str:
@@ -76,4 +81,6 @@ def _settings(setup: trace.Setup) -> Iterator[str]:
         if gate.denies:
             yield f"gate {gate.name} denies {' and '.join(gate.denies)}"
         if gate.crashes:
-            yield f"gate {gate.name} raises on {' and '.join(gate.crashes)}"
+            error = f" {failure_in_words(gate.error)}" if gate.error else ""
+            yield f"gate {gate.name} raises{error} on {' and '.join(gate.crashes)}"
+    yield from environment_in_words(setup.environment)

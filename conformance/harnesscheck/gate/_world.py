@@ -6,7 +6,7 @@ What it reports beyond the shorter list's report is the work of the last call.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import cast
 
@@ -16,12 +16,14 @@ from harness_spec._internal.gate import trace
 from harness_spec.gate import ORDER, Call
 from harnesscheck._core.errors import AbortedRun, AdapterError, UsageError
 from harnesscheck._core.part import Binding
-from harnesscheck._core.values import copy_object, describe
+from harnesscheck._core.values import as_json, copy_object, describe
+from harnesscheck._inputs import exception
 from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.gate import _port as port
+from harnesscheck.gate._neighbour import SecondChain
 from harnesscheck.gate._port import UNREACHABLE
 from harnesscheck.gate._reports import Snapshot, snapshot
-from harnesscheck.gate._tools import TOOLS, Meter, ToolCrash, arguments, script
+from harnesscheck.gate._tools import REPLY, TOOLS, Meter, ToolCrash, arguments, script
 
 
 class GateCrash(Exception):
@@ -31,17 +33,21 @@ class GateCrash(Exception):
 class GateWorld:
     def __init__(self, target: Binding, setup: trace.Setup, seed: int) -> None:
         _check_patterns(setup.patterns)
-        self._setup = setup
-        self._tools = tuple(dict.fromkeys((*TOOLS, *(setup.allowed or ()))))
+        self._setup, self._target = setup, target
+        self._tools = tuple(dict.fromkeys((*TOOLS, *(setup.allowed or ()), *setup.more_tools)))
         self._adapter = partial(cast(port.Adapter, target.adapter), self._port_setup())
         self._cuts = "output-cap" in target.features
         self._calls: list[Call] = []
+        self._numbers: dict[tuple[str, str], int] = {}  # the last call with this tool and arguments
+        self._steps: dict[str, trace.Ask] = {}  # by the argument `reply`
+        self._meters: dict[str, Meter] = {}  # by filler
         self._runs: Counter[tuple[str, str]] = Counter()  # by tool and arguments
         self._asks: Counter[tuple[str, str]] = Counter()  # by custom gate and tool
         self._misuse: AdapterError | None = None  # kept, since the target may swallow it
         self._last = Snapshot()
         self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed)
         self._chain: port.Chain | None = None
+        self._neighbour: SecondChain | None = None
         try:
             self._chain = self._build()
         except AdapterError as error:
@@ -49,7 +55,9 @@ class GateWorld:
                 self.close()
                 raise
         else:
-            self._meter = Meter(self._chain.count)
+            self._count = self._chain.count
+            if setup.environment.neighbour:
+                self._neighbour = SecondChain(self._runtime, target, self._port_setup())
 
     def close(self) -> None:
         self._runtime.close()
@@ -59,37 +67,81 @@ class GateWorld:
             return []
         if step.tool not in self._tools:
             raise UsageError(f"the scenario calls {step.tool!r:.60}; the tools are {self._tools}")
-        latest = self._calls[-1].turn if self._calls else 0
-        call = Call(max(step.turn, latest, 1), step.tool, arguments(step))
-        batched = isinstance(self._chain, port.WholeList) and call.turn == latest
-        self._calls.append(call)
-        number = len(self._calls)
+        self._runtime.step_wall_clock(self._setup.environment.clock_step_ms)
+        if step.after_ms:
+            self._runtime.keep_silent(step.after_ms)
+        asked = [self._ask(step, nth) for nth in range(step.times)]
         runs, asks = self._runs.copy(), self._asks.copy()
-        now, error = self._hand_over(self._chain)
+        now, error = self._hand_over(self._chain, len(asked))
         if self._misuse:
             raise self._misuse
-        ran = [self._number_of(*run) for run in self._runs - runs]
-        facts: list[trace.Fact] = [
-            trace.Asked(number, call.turn, call.tool, call.arguments, batched)
-        ]
+        ran = [self._numbers.get(run, len(self._calls)) for run in self._runs - runs]
+        if now is None:
+            now, self._chain = self._last, None
+        facts: list[trace.Fact] = []
+        if len(asked) > 1:
+            facts += self._all_but_the_last(asked, now, step, set(ran))
+            ran = [number for number in ran if number == len(self._calls)]
+        number, call = len(self._calls), self._calls[-1]
+        facts.append(asked[-1])
         facts += [trace.Consulted(number, g) for g, tool in self._asks - asks if tool == call.tool]
         facts += [trace.Dispatched(which) for which in ran]
         if error:
             facts.append(trace.Escaped(number, error))
-        if now is None:
-            now, self._chain = self._last, None
         if number not in ran:
             self._check_names(call, now.outcomes[len(self._last.outcomes) :])
         facts += self._news(number, now, step, number in ran)
         self._last = now
         return facts
 
-    def _hand_over(self, chain: port.Chain) -> tuple[Snapshot | None, str]:
-        """The target's records after the last call, and the exception that escaped, if any."""
+    def _ask(self, step: trace.Ask, nth: int) -> trace.Asked:
+        latest = self._calls[-1].turn if self._calls else 0
+        given = {**arguments(step), "nth": nth} if nth else arguments(step)
+        call = Call(max(step.turn, latest + bool(nth), 1), step.tool, given)
+        batched = isinstance(self._chain, port.WholeList) and call.turn == latest
+        self._calls.append(call)
+        number = self._numbers[call.tool, canonical(given)] = len(self._calls)
+        self._steps[canonical(given[REPLY])] = step
+        oddities = step.filler, step.error, 0 if nth else step.after_ms
+        return trace.Asked(number, call.turn, call.tool, given, batched, *oddities)
+
+    def _all_but_the_last(
+        self, asked: Sequence[trace.Asked], now: Snapshot, step: trace.Ask, ran: Collection[int]
+    ) -> Iterator[trace.Fact]:
+        """Of many calls that were handed over before one report was read, which keeps it linear.
+
+        Each takes the report's entries for its own turn. What is left falls to the last call.
+        """
+        last = self._last
+        outcomes, rows, refusals = len(last.outcomes), len(last.rows), last.refusals
+        outcome_of = {o.turn: o for o in now.outcomes if o.turn > asked[0].turn}
+        row_of = {row.turn: row for row in now.rows if row.turn > asked[0].turn}
+        outcome_of.update({o.turn: o for o in now.outcomes[outcomes:][:1]})
+        row_of.update({row.turn: row for row in now.rows[rows:][:1]})
+        for call in asked[:-1]:
+            yield call
+            if call.call in ran:
+                yield trace.Dispatched(call.call)
+            if o := outcome_of.get(call.turn):
+                yield trace.Decided(call.call, o.turn, o.tool, o.allowed, tuple(o.decisions))
+                outcomes, refusals = outcomes + 1, refusals + (not o.allowed)
+            row, succeeded = row_of.get(call.turn), step.reply is trace.Reply.RESULT
+            output = trace.Output(None, None, None) if call.call in ran and succeeded else None
+            yield trace.Ended(call.call, output, (row,) if row else ())
+            rows += row is not None
+        # The texts that the model was shown cannot be told apart, so only the last is judged.
+        self._last = Snapshot(now.outcomes[:outcomes], now.rows[:rows], refusals, None)
+
+    def _hand_over(self, chain: port.Chain, new: int) -> tuple[Snapshot | None, str]:
+        """The target's records after the new calls, and the exception that escaped, if any."""
+        if self._neighbour is not None:
+            self._neighbour.imitate(_fresh(self._calls[-1]))
         if isinstance(chain, port.EachCall):
-            _, error = self._attempt(partial(chain.submit, _fresh(self._calls[-1])))
-            return self._read(chain), error
-        if len(self._calls) > 1:
+            errors = [
+                self._attempt(partial(chain.submit, _fresh(c)))[1] for c in self._calls[-new:]
+            ]
+            return self._read(chain), errors[-1]
+        if len(self._calls) > new:
             self._runs.clear()
             self._asks.clear()
             chain = cast(port.WholeList, self._build())
@@ -124,9 +176,10 @@ class GateWorld:
             raise AdapterError("with the feature 'output-cap', a report must say what was `shown`")
         output = None
         if ran and step.reply is trace.Reply.RESULT:
-            whole = self._meter.text(step.tokens)
+            meter = self._meter(step.filler)
+            whole = meter.text(step.tokens)
             shown = [whole] if now.shown is None else _added(last.shown or (), now.shown)
-            output = self._meter.output(whole, shown)
+            output = meter.output(whole, shown[-1:] if step.times > 1 else shown)
         yield trace.Ended(call, output, now.rows[len(last.rows) :])
         yield trace.Counted(now.refusals)
 
@@ -142,13 +195,8 @@ class GateWorld:
                     f"names {', '.join(known)}, and leave any others out of the chain"
                 )
 
-    def _number_of(self, tool: str, arguments: str) -> int:
-        """The last call like this one, since a faulty target may run a call late."""
-        for number in range(len(self._calls), 0, -1):
-            call = self._calls[number - 1]
-            if call.tool == tool and canonical(call.arguments) == arguments:
-                return number
-        return len(self._calls)
+    def _meter(self, filler: str) -> Meter:
+        return self._meters.setdefault(filler, Meter(self._count, filler))
 
     def _build(self) -> port.Chain:
         chain: object = self._runtime.build(self._adapter)
@@ -174,17 +222,20 @@ class GateWorld:
     def _run(self, tool: str, arguments: JsonObject) -> port.Result:
         try:
             tokens, reply = script(arguments)
-            text = self._meter.text(tokens)
+            step = self._steps.get(canonical(as_json(arguments[REPLY])), trace.Ask(1, tool))
+            text = self._meter(step.filler).text(tokens)
         except AdapterError as error:
             self._misuse = error
             raise
         self._runs[tool, canonical(copy_object(arguments))] += 1
         if reply is trace.Reply.RAISED_ERROR:
-            raise ToolCrash(text)
+            raise exception(step.error, self._target) if step.error else ToolCrash(text)
         return port.Result(text, reply is trace.Reply.RESULT)
 
     def _check(self, gate: trace.UserGate, tool: str) -> str | None:
         self._asks[gate.name, tool] += 1
+        if tool in gate.crashes and gate.error:
+            raise exception(gate.error, self._target)
         if tool in gate.crashes:
             raise GateCrash(f"{gate.name} cannot decide")
         return f"{gate.name} denies {tool}" if tool in (gate.denies or ()) else None

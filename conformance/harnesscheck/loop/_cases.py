@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from harness_spec._internal import ENVIRONMENT, FAULTS, Environment
 from harness_spec._internal.loop import (
     LONG_PLAN,
     Act,
@@ -22,6 +23,7 @@ from harness_spec._internal.loop import (
 )
 from harness_spec.loop import Budget, Topic
 from harnesscheck._core.part import Offer, Pick, Scenario
+from harnesscheck._inputs import Kind, Sources, plainer_failures
 from harnesscheck.loop._generator import ABORT, DEADLINE_MS, EDIT, LATE, ONE_MORE, REVIEW
 
 Case: TypeAlias = Scenario[Setup, Step]
@@ -111,14 +113,29 @@ def cases(offer: Offer) -> Mapping[str, Case]:
 
 
 def needs(scenario: Case) -> frozenset[str]:
-    steps = scenario.steps
+    setup, steps = scenario.setup, scenario.steps
     used = {
         "batches": any(calls > 1 for plan in scenario.setup.plans for calls in plan),
         "replay": Rebuild() in steps,
         "close": Close() in steps,
         "review": REVIEW in steps,
+        FAULTS: bool(setup.tool) or setup.memo is not None or any(map(_is_odd, steps)),
+        ENVIRONMENT: setup.environment != Environment(),
     }
     return frozenset(feature for feature, is_used in used.items() if is_used)
+
+
+def _is_odd(step: Step) -> bool:
+    return _without_oddities(step) != step
+
+
+def _without_oddities(step: Step) -> Step:
+    match step:
+        case Answer():
+            return Answer(step.error)
+        case Arm():
+            return Arm(step.topic, step.act)
+    return Repeat() if isinstance(step, Repeat) else step
 
 
 def setups(offer: Offer) -> Sequence[Setup]:
@@ -140,7 +157,15 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
     )
     limits = (None, None, None, None, 1, 1, 2, 2, 3, 0)
     time_ms = None if offer.real_clock else pick((None, None, DEADLINE_MS))
-    return Setup(plans, Budget(pick(limits), pick(limits), time_ms), pick((1, 1, 2)))
+    setup = Setup(plans, Budget(pick(limits), pick(limits), time_ms), pick((1, 1, 2)))
+    sources = Sources(offer)
+    if FAULTS in offer.features:
+        tool = sources.name(pick, "refund") if sources.on(Kind.ORDER, pick) else ""
+        setup = replace(setup, memo=sources.value(pick, None), tool=tool)
+    environment = sources.environment(pick)
+    if environment.clock_step_ms:
+        setup = replace(setup, budget=replace(setup.budget, time_ms=DEADLINE_MS))
+    return replace(setup, environment=environment)
 
 
 def simpler(scenario: Case) -> Iterator[Case]:
@@ -148,12 +173,18 @@ def simpler(scenario: Case) -> Iterator[Case]:
     for plainer in _plainer_setups(setup):
         yield Scenario(plainer, steps)
     for index, step in enumerate(steps):
-        if (plain := _plainer_step(step)) != step:
+        plainer_steps = [_plainer_step(step), _without_oddities(step)]
+        if isinstance(step, Arm):
+            plainer_steps += [replace(step, error=e) for e in plainer_failures(step.error)]
+        for plain in plainer_steps:
             yield Scenario(setup, (*steps[:index], plain, *steps[index + 1 :]))
 
 
 def _plainer_setups(setup: Setup) -> Iterator[Setup]:
     plans, budget = setup.plans, setup.budget
+    yield replace(setup, environment=Environment())
+    yield replace(setup, memo=None)
+    yield replace(setup, tool="")
     if len(plans) > 1:
         yield replace(setup, plans=plans[:-1])
         yield replace(setup, plans=plans[1:])
@@ -174,6 +205,7 @@ def _plainer_setups(setup: Setup) -> Iterator[Setup]:
 def _shorter(plan: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     if len(plan) > 10:
         yield plan[len(plan) // 2 :]
+        yield (plan[0], *plan[len(plan) // 2 + 1 :])
         return
     for index, calls in enumerate(plan):
         yield (*plan[:index], *plan[index + 1 :])

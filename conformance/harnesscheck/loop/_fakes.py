@@ -4,19 +4,24 @@ import json
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from string import ascii_lowercase
 from typing import cast
 
 from harness_spec import Json
-from harness_spec._internal.loop import Act, trace
+from harness_spec._internal.loop import Act, Arm, Edit, trace
 from harness_spec.loop import State, Topic
 from harnesscheck._core.errors import AdapterError
+from harnesscheck._core.part import Binding
 from harnesscheck._core.values import as_json
+from harnesscheck._inputs import exception
 from harnesscheck._sim.runtime import Runtime
 from harnesscheck.loop import _port as port
+from harnesscheck.loop._names import REF, ToolNames
 
 _NAMED = (Topic.BEFORE_STEP, Topic.AFTER_STEP, Topic.BEFORE_TOOL_CALL, Topic.AFTER_TOOL_CALL)
+_NOTHING = Arm(None, Act.NOTHING)
 
 
 class Runaway(BaseException):
@@ -27,34 +32,39 @@ class Acts:
     """The armed acts, and who takes which."""
 
     def __init__(self) -> None:
-        self.armed: defaultdict[Topic | None, deque[Act]] = defaultdict(deque)
-        self._jammed: set[Topic | None] = set()
+        self.armed: defaultdict[Topic | None, deque[Arm]] = defaultdict(deque)
+        self._jammed: dict[Topic | None, Arm] = {}
         self._edited: str | None = None  # the call that the first subscriber has just edited
 
     def new_input(self) -> None:
         self._jammed.clear()
         self._edited = None
 
-    def take(self, topic: Topic | None, subscriber: int = 0, name: str = "") -> Act:
+    def take(self, topic: Topic | None, subscriber: int = 0, name: str = "") -> Arm:
         armed, edited, self._edited = self.armed[topic], self._edited, None
         if subscriber > 0:
-            reviews = name == edited and armed and armed[0] is Act.REVIEW
-            return armed.popleft() if reviews else Act.NOTHING
+            reviews = name == edited and armed and armed[0].act is Act.REVIEW
+            return armed.popleft() if reviews else _NOTHING
         if topic in self._jammed:
-            return Act.CRASH
-        act = armed.popleft() if armed else Act.NOTHING
-        if act is Act.JAM:
-            self._jammed.add(topic)
-            return Act.CRASH
-        if act is Act.EDIT:
+            return self._jammed[topic]
+        arm = armed.popleft() if armed else _NOTHING
+        if arm.act is Act.JAM:
+            arm = self._jammed[topic] = replace(arm, act=Act.CRASH)
+        if arm.act is Act.EDIT:
             self._edited = name
-        return act
+        return arm
 
 
 class Fakes:
     def __init__(
-        self, setup: trace.Setup, runtime: Runtime[trace.Fact], state: Callable[[], State]
+        self,
+        target: Binding,
+        setup: trace.Setup,
+        runtime: Runtime[trace.Fact],
+        state: Callable[[], State],
     ) -> None:
+        self._target, self._setup = target, setup
+        self.tools = ToolNames(setup.tool)
         self.acts = Acts()
         self.copies: defaultdict[str, list[Json]] = defaultdict(list)  # of each call's arguments
         self.misuse: AdapterError | None = None  # kept, since the loop would swallow it
@@ -73,24 +83,30 @@ class Fakes:
         self._uses = 0
         self.acts.new_input()
 
-    def _act(self, topic: Topic | None, subscriber: int = 0, name: str = "") -> Act:
+    def _act(self, topic: Topic | None, subscriber: int = 0, name: str = "") -> Arm:
         self._uses += 1
         if self._uses > self._most_uses:
             raise Runaway("it kept calling its hooks or its planner, and never returned")
         return self.acts.take(topic, subscriber, name)
 
     def planner(self) -> list[port.Step]:
-        act = self._act(None)
-        if act is Act.STALL:
+        arm = self._act(None)
+        if arm.act is Act.STALL:
             time.sleep(trace.STALL_MS / 1000)
-        if act is Act.CRASH:
-            self._runtime.record(trace.Planned(self._runtime.now_ms, self._state(), None))
-            raise RuntimeError("the planner crashed")
+        if arm.act is Act.CRASH:
+            now = self._runtime.now_ms
+            self._runtime.record(trace.Planned(now, self._state(), None, arm.error))
+            raise self._error(arm)
         sizes = self._plans.popleft() if self._plans else ()
         first, self._steps = self._steps + 1, self._steps + len(sizes)
-        steps = tuple(_step(number, size) for number, size in enumerate(sizes, first))
+        steps = tuple(_step(self._setup, number, size) for number, size in enumerate(sizes, first))
         self._runtime.record(trace.Planned(self._runtime.now_ms, self._state(), steps))
         return [port.Step(self._name(s.name), [self._lend(c) for c in s.calls]) for s in steps]
+
+    def _error(self, arm: Arm) -> Exception:
+        if arm.error is not None:
+            return exception(arm.error, self._target)
+        return RuntimeError(f"{arm.topic or 'the planner'} crashed")
 
     def _name(self, name: str) -> str:
         self._names.add(name)
@@ -98,7 +114,7 @@ class Fakes:
 
     def _lend(self, call: trace.Call) -> port.Call:
         self.copies[call.name].append(arguments := snapshot(call.arguments))
-        return port.Call(self._name(call.name), arguments)
+        return port.Call(self.tools.shown(self._name(call.name)), arguments)
 
     def _hook(
         self,
@@ -109,7 +125,12 @@ class Fakes:
         message: str = "",
         value: Json = None,
     ) -> None:
-        act, edited = self._act(topic, subscriber, name), None
+        if topic is Topic.BEFORE_TOOL_CALL:
+            name = self.tools.of_call(name, arguments)
+        elif topic is Topic.AFTER_TOOL_CALL:
+            name = self.tools.of_result(name, subscriber)
+        arm = self._act(topic, subscriber, name)
+        act, edited = arm.act, None
         if topic in _NAMED and not (name and isinstance(name, str) and name in self._names):
             self.misuse = AdapterError(f"{topic} needs its step's or tool's name, not {name!r:.60}")
             return
@@ -119,27 +140,44 @@ class Fakes:
                 return
             self.copies[name].append(arguments)
             if act is Act.EDIT:
-                arguments["amount"] = 0
+                _edit(arguments, arm.edit)
                 edited = snapshot(arguments)
         name = name if topic in _NAMED else ""
         told = str(message) if topic is Topic.ON_ERROR else ""
         value = as_json(value) if topic is Topic.AFTER_TOOL_CALL else None
-        fact = trace.Hooked(self._state(), topic, subscriber, name, act, edited, told, value)
+        fact = trace.Hooked(
+            self._state(), topic, subscriber, name, act, edited, told, value, arm.error
+        )
         self._runtime.record(fact)
         if act is Act.ABORT:
             raise port.HookAbort(trace.ABORT_REASON)
         if act is Act.REVIEW:
             raise port.HookReview("please check")
         if act is Act.CRASH:
-            raise RuntimeError(f"{topic} crashed")
+            raise self._error(arm)
 
 
-def _step(number: int, size: int) -> trace.PlannedStep:
+def _edit(arguments: dict[str, Json], edit: Edit) -> None:
+    match edit, arguments.get("to"):
+        case Edit.NESTED, dict() as payee:
+            payee["name"] = "bob"
+        case Edit.REMOVE, _:
+            arguments.pop("to", None)
+        case Edit.ADD, _:
+            arguments["dry_run"] = False
+        case _:
+            arguments["amount"] = True if edit is Edit.RETYPE else 0
+
+
+def _step(setup: trace.Setup, number: int, size: int) -> trace.PlannedStep:
     suffixes = ("", *ascii_lowercase[1:])[:size]
     arguments: dict[str, Json] = {"amount": number, "to": {"name": "ann"}}
     if number >= 4:  # not sooner, so that most counterexamples stay short
         arguments["shares"] = [0.25, 0.75]
-    calls = tuple(trace.Call(f"pay{number}{suffix}", arguments) for suffix in suffixes)
+    if setup.memo is not None:
+        arguments["memo"] = setup.memo
+    names = (f"pay{number}{suffix}" for suffix in suffixes)
+    calls = tuple(trace.Call(n, {**arguments, REF: n} if setup.tool else arguments) for n in names)
     return trace.PlannedStep(f"step{number}", calls)
 
 

@@ -1,13 +1,16 @@
 """Which steps are worth taking next, given where the session rests."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from harness_spec._internal import FAULTS
 from harness_spec._internal.loop import (
     Act,
     Answer,
     Arm,
     Close,
     Decide,
+    Edit,
     Fact,
     Raised,
     Rebuild,
@@ -22,6 +25,7 @@ from harness_spec._internal.loop import (
 )
 from harness_spec.loop import Budget, Reason, Topic
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
+from harnesscheck._inputs import Kind, Sources
 
 DEADLINE_MS = 10_000
 LATE = Wait(DEADLINE_MS + 1000)
@@ -48,6 +52,7 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
         self._stuck = False  # the last input was refused
         self._answered = False
         self._armed = 0
+        self._sources = Sources(offer)
         self._previous: Step | None = None
 
     def see(self, step: Step, facts: Sequence[Fact]) -> None:
@@ -92,9 +97,26 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
     def _astray(self) -> list[Step]:
         """Inputs that the session must not act on."""
         steps: list[Step] = [] if self._last is None else [Run()]
-        if self._reason is not Reason.TOOL_CALL or (self._answered and self._has("step-ids")):
+        if self._reason is not Reason.TOOL_CALL or self._can_tell_a_repeat():
             steps.append(Repeat())
         return [*steps, Resume()] if self._done else steps
+
+    def _can_tell_a_repeat(self) -> bool:
+        # An adapter may have made its ids of the tools' names, while those were all different.
+        return self._answered and self._has("step-ids") and not self.setup.tool
+
+    def _odd(self, kind: Kind, pick: Pick) -> bool:
+        return self._has(FAULTS) and self._sources.on(kind, pick)
+
+    def _answer(self, pick: Pick) -> Answer:
+        step = Answer(pick(_ERRORS))
+        if step.error is None and self._odd(Kind.VALUES, pick):
+            step = replace(step, value=self._sources.value(pick, None))
+        if self._last and len(self._last.calls) > 1 and self._odd(Kind.ORDER, pick):
+            # Only a loop whose results name their calls can take them in any order.
+            named = self._has("step-ids") and self._has("result-values") and not step.error
+            step = replace(step, last=bool(step.error), reverse=named)
+        return step
 
     def _policies(self) -> list[Step]:
         if self._done or not self.setup.subscribers:
@@ -130,7 +152,7 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
     @move(8)
     def go_on(self, pick: Pick) -> Iterator[Step]:
         if self._reason is Reason.TOOL_CALL:
-            yield Answer(pick(_ERRORS))
+            yield self._answer(pick)
         elif self._reason is Reason.BUDGET_EXCEEDED:
             more = Budget(pick((1, None, 2)), pick((1, None, 2)), pick((DEADLINE_MS, None)))
             yield pick((ONE_MORE, Resume(more), Resume()) if more != Budget() else (ONE_MORE,))
@@ -150,7 +172,19 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
         if policies := self._policies():
             if pick((False, False, True)):
                 yield Arm(_GUARD, Act.NOTHING)
-            yield pick(policies)
+            policy = pick(policies)
+            if policy is EDIT and self._odd(Kind.VALUES, pick):
+                policy = replace(EDIT, edit=pick(tuple(Edit)))
+            yield policy
+
+    @move(2)
+    def police_each_call(self, pick: Pick) -> Iterator[Step]:
+        """A verdict on every call in a row, so that one call's cannot pass for the next one's."""
+        if policies := self._policies():
+            yield from (pick((*policies[::-1], policies[-1])) for _ in range(pick((2, 3, 4))))
+            for _ in range(6):
+                if not self._done:
+                    yield pick((self._onward()[0], *self._onward()))
 
     @move(1)
     def review_the_next_call(self, pick: Pick) -> Iterator[Step]:
@@ -166,13 +200,17 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
     def deliver_twice(self, pick: Pick) -> Iterator[Step]:
         if self._last is None:
             yield Run()
-        if self._reason is Reason.TOOL_CALL:
-            yield from (Answer(), Repeat())
+        for _ in range(pick((1, 2, 3))):
+            if self._reason is Reason.TOOL_CALL:
+                yield Answer()
+        if Repeat() in self._astray():
+            yield Repeat(pick((0, 1, 2))) if self._odd(Kind.ORDER, pick) else Repeat()
 
-    @move(1)
+    @move(3)
     def crash(self, pick: Pick) -> Iterator[Step]:
         if not self._done:
-            yield pick(_CRASHES)
+            topic = pick((pick(_CRASHES).topic, _GUARD))
+            yield Arm(topic, Act.CRASH, self._sources.failure(pick))
 
     @move(1)
     def keep_crashing(self, pick: Pick) -> Iterator[Step]:
@@ -186,6 +224,16 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
             yield pick(_DELAYS)
 
     @move(2)
+    def fall_silent(self, pick: Pick) -> Iterator[Step]:
+        """Nobody answers for a long time, which is neither a result nor an approval."""
+        if self._sources.on(Kind.TIME, pick) and not self.offer.real_clock:
+            if REVIEW in self._policies() and pick((False, True)):
+                yield from (REVIEW, self._onward()[0])
+            yield Wait(self._sources.silence(pick))
+            if not self._done:
+                yield pick(self._onward()[::-1])
+
+    @move(2)
     def misuse(self, pick: Pick) -> Iterator[Step]:
         if astray := self._astray():
             yield pick(astray)
@@ -197,7 +245,7 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
 
     @move(2)
     def rebuild(self, pick: Pick) -> Iterator[Step]:
-        if self._last is not None and self._has("replay"):
+        if self._last and self._has("replay") and not self.setup.environment.clock_step_ms:
             yield Rebuild()
 
     @move(1)

@@ -8,6 +8,7 @@ from harness_spec._internal.loop import (
     Fact,
     Setup,
     Step,
+    environment_rule,
     judge,
     judge_rerun,
     monitors,
@@ -16,16 +17,16 @@ from harness_spec._internal.loop import (
 )
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
-from harnesscheck.loop import _cases
+from harnesscheck.loop import _cases, _scale
 from harnesscheck.loop._generator import LoopGenerator
 from harnesscheck.loop._timeline import narrate
 from harnesscheck.loop._wire_checks import LoopFactValidator
 from harnesscheck.loop._world import World
 
 _PLANS = {
-    "quick": Plan(depth=2, walks=60, examples=5, moves=10),
-    "normal": Plan(depth=3, walks=700, examples=60, moves=14),
-    "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24),
+    "quick": Plan(depth=2, walks=200, examples=5, moves=10, scale=1100),
+    "normal": Plan(depth=3, walks=1500, examples=60, moves=14, scale=2100),
+    "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24, scale=11_000),
 }
 _ON_THE_REAL_CLOCK = {
     "quick": Plan(depth=0, walks=0, examples=0, moves=8),
@@ -79,6 +80,7 @@ PART: Part[Setup, Step, Fact] = Part(
     judge=_judge,
     invariants=monitors,
     judge_rerun=judge_rerun,
+    environment_rule=environment_rule,
     liveness=rules.PULL_POINTS_RETURN,
     control=_control,
     needs=_cases.needs,
@@ -87,6 +89,9 @@ PART: Part[Setup, Step, Fact] = Part(
     pick_setup=_cases.pick_setup,
     validator=LoopFactValidator,
     generator=LoopGenerator,
+    at_scale=_scale.at_scale,
+    size=_scale.size,
+    resized=_scale.resized,
     plan=_plan,
     simpler=_cases.simpler,
     narrate=narrate,

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from harness_spec._internal import Failure
 from harness_spec._internal.loop import Fact, Setup, trace
 from harness_spec.loop import Budget, Input, Reason, Topic
 from harnesscheck._core.part import Line, Timeline
 from harnesscheck._core.text import brief
+from harnesscheck._inputs import environment_in_words, failure_in_words
 
 _ACTS = {
-    trace.Act.EDIT: "sets the amount to 0",
     trace.Act.ABORT: "aborts the call",
     trace.Act.REVIEW: "asks for review",
     trace.Act.CRASH: "raises",
@@ -21,6 +22,9 @@ def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
     premise = _limits(setup.budget, "=") or "no limits"
     if setup.subscribers > 1:
         premise += ", two subscribers for each hook"
+    if setup.tool:
+        premise += f", every step calls the tool {setup.tool}"
+    premise = ", ".join((premise, *environment_in_words(setup.environment)))
     return Timeline(premise, tuple(_lines(facts)))
 
 
@@ -52,6 +56,12 @@ def _say(fact: Fact) -> str:
     match fact:
         case trace.Gave():
             return _input(fact)
+        case trace.Planned(error=Failure() as error):
+            return f"  the planner raises {failure_in_words(error)}"
+        case trace.Hooked(act=trace.Act.CRASH, error=Failure() as error):
+            return f"  {_hook(fact)} raises {failure_in_words(error)}"
+        case trace.Hooked(act=trace.Act.EDIT):
+            return f"  {_hook(fact)} leaves the arguments as {brief(fact.arguments, 70)}"
         case trace.Planned(steps=None):
             return "  the planner raises"
         case trace.Planned():
@@ -81,13 +91,18 @@ def _say(fact: Fact) -> str:
 
 def _input(fact: trace.Gave) -> str:
     if fact.input is Input.RESULT:
-        results = (f"{r.call} {f'failed ({r.error})' if r.error else 'ok'}" for r in fact.results)
-        return f"resume with a result: {', '.join(results)}"
+        return f"resume with a result: {', '.join(map(_result, fact.results))}"
     if fact.allow is not None:
         return f"resume: the call is {'allowed' if fact.allow else 'rejected'}"
     if fact.input is Input.RESUME:
         return f"resume with {_limits(fact.extra, ' +') if fact.extra else 'no more budget'}"
     return fact.input
+
+
+def _result(result: trace.Result) -> str:
+    if result.error:
+        return f"{result.call} failed ({result.error})"
+    return f"{result.call} ok" + ("" if result.value is None else f" ({brief(result.value)})")
 
 
 def _limits(budget: Budget, sign: str) -> str:

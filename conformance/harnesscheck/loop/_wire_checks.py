@@ -69,7 +69,7 @@ class LoopFactValidator(FactValidator[Setup, Step, Fact]):
             count(trace.Logged, facts) == due, f"this step needs {'one' if due else 'no'} `logged`"
         )
         if isinstance(step, trace.Arm):
-            self._acts.armed[step.topic].append(step.act)
+            self._acts.armed[step.topic].append(step)
 
     def _applies(self, step: Step) -> bool | None:
         """None if that depends on more than the facts tell."""
@@ -92,11 +92,11 @@ class LoopFactValidator(FactValidator[Setup, Step, Fact]):
         return False
 
     def _planned(self, fact: trace.Planned) -> None:
-        if self._acts.take(None) is Act.CRASH:
+        if self._acts.take(None).act is Act.CRASH:
             need(fact.steps is None, "the planner was armed to crash")
             return
         sizes = self._plans.popleft() if self._plans else ()
-        steps = tuple(_step(n, size) for n, size in enumerate(sizes, self._steps + 1))
+        steps = tuple(_step(self.setup, n, size) for n, size in enumerate(sizes, self._steps + 1))
         need(fact.steps == steps, "the steps are not those of the set-up's next plan")
         self._steps += len(steps)
         self._names.update(step.name for step in steps)
@@ -106,7 +106,7 @@ class LoopFactValidator(FactValidator[Setup, Step, Fact]):
         need(0 <= fact.subscriber < self.setup.subscribers, "there is no such subscriber")
         known = fact.name in self._names if fact.topic in _NAMED else not fact.name
         need(known, "`name` must be a planned step's or tool's, or empty where the hook has none")
-        act = self._acts.take(fact.topic, fact.subscriber, fact.name)
+        act = self._acts.take(fact.topic, fact.subscriber, fact.name).act
         need(fact.act is act, f"this hook's act is `{act}`")
         need(isinstance(fact.arguments, dict) == (act is Act.EDIT), "only an edit has `arguments`")
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import cast
+from typing import TypeAlias, cast
 
 from harness_spec import Json
 from harness_spec._internal.loop import extended, trace
@@ -13,9 +13,12 @@ from harnesscheck._core.part import Binding
 from harnesscheck._sim.runtime import Runtime, open_runtime, resolve
 from harnesscheck.loop import _port as port
 from harnesscheck.loop._fakes import Fakes, Runaway, as_text, scribble_on, snapshot
+from harnesscheck.loop._neighbour import SecondSession
 
 _STATES = {state.value: state for state in State}
 _REASONS = {reason.value: reason for reason in Reason}
+
+_Results: TypeAlias = Sequence[tuple[port.Result, trace.Result]]  # for the loop, and for the trace
 
 
 class World:
@@ -24,11 +27,13 @@ class World:
         self._setup, self._budget = setup, setup.budget
         self._features = target.features
         self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed)
-        self._fakes = Fakes(setup, self._runtime, self._state)
+        self._fakes = Fakes(target, setup, self._runtime, self._state)
+        self._neighbour = SecondSession(target) if setup.environment.neighbour else None
         self._live: port.Session | None = None  # None while one is being built
         self._seen = self._reported = State.IDLE
         self._last: port.PullRequest | port.FinalResult | None = None
-        self._answered: Sequence[port.Result] = ()
+        self._open: Sequence[str] = ()  # the names of its calls
+        self._answers: list[_Results] = []
         self._requested: set[str] = set()
         self._values: list[Json] = []
         self._log: list[tuple[str, str]] = []  # as last read: each event's type, and data as text
@@ -41,15 +46,17 @@ class World:
         self._runtime.close()
 
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
+        self._runtime.step_wall_clock(self._setup.environment.clock_step_ms)
         if isinstance(step, trace.Arm):
-            self._fakes.acts.armed[step.topic].append(step.act)
+            self._fakes.acts.armed[step.topic].append(step)
         elif isinstance(step, trace.Wait):
-            self._runtime.advance(step.ms)
+            self._runtime.keep_silent(step.ms)
         else:
             self._fakes.new_input()
             take: Callable[[], Awaitable[None] | None] = partial(self._take, step)
             self._runtime.call(take)
-        if self._fakes.misuse is not None:
+        # Hooks that two sessions share are told the other's names, which is no slip of the adapter.
+        if self._fakes.misuse is not None and self._neighbour is None:
             raise self._fakes.misuse
         return self._runtime.take()
 
@@ -79,6 +86,8 @@ class World:
             self._runtime.record(trace.Moved(self._reported))
 
     async def _take(self, step: trace.Step) -> None:
+        if self._neighbour is not None:
+            await self._neighbour.go_on()
         session, last = self._session, self._last
         reason = last.reason if isinstance(last, port.PullRequest) else None
         calls = last.calls if isinstance(last, port.PullRequest) else ()
@@ -87,11 +96,14 @@ class World:
             case trace.Run():
                 await self._give(trace.Gave(now, Input.RUN), lambda: session.run("pay the bills"))
             case trace.Answer() if reason == Reason.TOOL_CALL:
-                errors = (step.error, *[None] * (len(calls) - 1))
-                self._answered = [self._result(*pair) for pair in zip(calls, errors, strict=True)]
-                await self._answer(self._answered)
+                results = self._results(step, calls)
+                self._answers.append(results[::-1] if step.reverse else results)
+                await self._answer(self._answers[-1])
             case trace.Repeat() if reason != Reason.TOOL_CALL or self._can_tell_a_repeat():
-                await self._answer(self._answered or [self._result(port.Call("pay1", {}), None)])
+                earlier = self._answers[-1 - step.back :]
+                await self._answer(
+                    earlier[0] if earlier else [self._result(port.Call("pay1", {}), "pay1")]
+                )
             case trace.Resume() if last and reason not in (Reason.TOOL_CALL, Reason.REVIEW):
                 await self._resume(step.extra)
             case trace.Decide() if reason == Reason.REVIEW and session.decide is not None:
@@ -105,16 +117,27 @@ class World:
                 await self._rebuild()
 
     def _can_tell_a_repeat(self) -> bool:
-        return bool(self._answered) and "step-ids" in self._features
+        return bool(self._answers) and "step-ids" in self._features
 
-    def _result(self, call: port.Call, error: str | None) -> port.Result:
-        self._values.append(None if error else trace.value_for(call.tool))
-        return port.Result(call, self._values[-1], error)
+    def _results(self, step: trace.Answer, calls: Sequence[port.Call]) -> _Results:
+        errors = [step.error, *[None] * (len(calls) - 1)][:: -1 if step.last else 1]
+        each = zip(calls, self._open, errors, strict=True)
+        return [self._result(call, name, error, step.value) for call, name, error in each]
 
-    async def _answer(self, results: Sequence[port.Result]) -> None:
-        given = tuple(trace.Result(result.call.tool, result.error) for result in results)
-        gave = trace.Gave(self._runtime.now_ms, Input.RESULT, given)
-        await self._give(gave, lambda: self._session.answer(results))
+    def _result(
+        self, call: port.Call, name: str, error: str | None = None, chosen: Json = None
+    ) -> tuple[port.Result, trace.Result]:
+        if error:
+            return port.Result(call, None, error), trace.Result(name, error)
+        self._fakes.tools.succeeded(call.tool, name)
+        if chosen is None:
+            self._values.append(value := trace.value_for(name))
+            return port.Result(call, value), trace.Result(name)
+        return port.Result(call, snapshot(chosen)), trace.Result(name, None, chosen)
+
+    async def _answer(self, results: _Results) -> None:
+        gave = trace.Gave(self._runtime.now_ms, Input.RESULT, tuple(fact for _, fact in results))
+        await self._give(gave, lambda: self._session.answer([result for result, _ in results]))
 
     async def _resume(self, extra: Budget | None) -> None:
         extension = None
@@ -141,10 +164,12 @@ class World:
         reason, calls = None, []
         if isinstance(reply, port.PullRequest):
             reason = _reason(reply)
-            calls = [trace.Call(call.tool, snapshot(call.arguments)) for call in reply.calls]
-            for call in reply.calls if reason is Reason.TOOL_CALL else ():
-                self._requested.add(call.tool)
-                self._fakes.copies[call.tool].append(call.arguments)
+            self._open = [self._fakes.tools.of_call(c.tool, c.arguments) for c in reply.calls]
+            for call, name in zip(reply.calls, self._open, strict=True):
+                calls.append(trace.Call(name, snapshot(call.arguments)))
+                if reason is Reason.TOOL_CALL:
+                    self._requested.add(name)
+                    self._fakes.copies[name].append(call.arguments)
         elif not isinstance(reply, port.FinalResult):
             raise AdapterError(
                 f"a Session must give back a PullRequest or FinalResult, not {reply!r:.60}"

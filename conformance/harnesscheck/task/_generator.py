@@ -4,10 +4,22 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import product
 
-from harness_spec import JsonObject
-from harness_spec._internal.task import Bytes, Fact, Process, Read, Render, Setup, Step
+from harness_spec import Json, JsonObject
+from harness_spec._internal.task import (
+    MAX_EXAMPLES,
+    OPTIONAL,
+    REQUIRED,
+    Bytes,
+    Fact,
+    Process,
+    Read,
+    Render,
+    Setup,
+    Step,
+)
 from harness_spec.task import PostProcess
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
+from harnesscheck._inputs import Kind, Sources
 from harnesscheck.task import _samples as samples
 from harnesscheck.task._samples import line, record
 
@@ -16,6 +28,7 @@ class TaskGenerator(StepGenerator[Setup, Step, Fact]):
     def __init__(self, setup: Setup, offer: Offer) -> None:
         super().__init__(setup, offer)
         self._steps = 0
+        self._sources = Sources(offer)
         self._ids = 10  # the first steps of enumeration use those below
 
     def see(self, step: Step, facts: Sequence[Fact]) -> None:
@@ -35,6 +48,48 @@ class TaskGenerator(StepGenerator[Setup, Step, Fact]):
         task_id = self._id(pick(samples.PLAIN_IDS + samples.OTHER_IDS))
         changes = {**pick(samples.VARIATIONS), **pick(samples.VARIATIONS)}
         yield Read((line(record(task_id, **changes)),))
+
+    @move(4)
+    def odd_record(self, pick: Pick) -> Iterator[Step]:
+        """Any field with any value. The judge knows which of these records are valid."""
+        sources, given = self._sources, self._plain(pick)
+        if sources.on(Kind.VALUES, pick):
+            name = pick((pick(REQUIRED + OPTIONAL), sources.name(pick, "notes"), "metadata"))
+            old, text = given.get(name), sources.odd_text(pick)
+            near = sources.near(pick, old) if isinstance(old, str) else {text: self._value(pick)}
+            value: Json = pick((near, self._value(pick), [text], [text, text], f"{text}?"))
+            yield Read((line({**given, name: value}),))
+
+    @move(2)
+    def odd_examples(self, pick: Pick) -> Iterator[Step]:
+        if self._sources.on(Kind.VALUES, pick):
+            texts = [f"{self._sources.odd_text(pick)}{end}" for end in ("1?", "2", "3?", "4.")]
+            shots: list[Json] = [
+                {"prompt": pick(texts), "completion": pick(("0", f" {texts[1]} ", *texts))}
+                for _ in range(pick((1, 2, MAX_EXAMPLES)))
+            ]
+            given = {**self._plain(pick), "prompt": texts[0], "few_shot_examples": shots}
+            yield Render(given) if pick((True, False)) else Read((line(given),))
+
+    @move(1)
+    def nearly_the_same_id(self, pick: Pick) -> Iterator[Step]:
+        task_id = self._id(pick((*samples.PLAIN_IDS, "café{}", "x" * 300 + "{}")))
+        ids = (task_id, self._sources.near(pick, task_id))
+        yield Read(tuple(line({**self._plain(pick), "task_id": one}) for one in ids))
+
+    @move(1)
+    def reuse_a_rejected_id(self, pick: Pick) -> Iterator[Step]:
+        valid = self._plain(pick)
+        yield Read((line(pick(samples.FLAWS)(valid)), line(valid)))
+
+    @move(2)
+    def odd_generation(self, pick: Pick) -> Iterator[Step]:
+        if self._sources.on(Kind.VALUES, pick):
+            rule = pick(tuple(PostProcess))
+            pieces = [pick(samples.PIECES[rule]) for _ in range(pick((1, 2, 4)))]
+            odd = pick((self._sources.odd_text(pick) + pick((" ", "\n", "")), "so " * 4000))
+            pieces.insert(pick(range(len(pieces) + 1)), odd)
+            yield Process(rule, "".join(pieces))
 
     @move(3)
     def bad_line(self, pick: Pick) -> Iterator[Step]:
@@ -71,6 +126,9 @@ class TaskGenerator(StepGenerator[Setup, Step, Fact]):
         opening = pick(("", "Here:\n")) + f"```{pick(samples.TAGS)}\n"
         text = opening + pick(samples.BODIES) + pick(samples.AFTERWORDS)
         yield Process(PostProcess.EXTRACT_CODE_BLOCK, text.replace("\n", pick(("\n", "\r\n"))))
+
+    def _value(self, pick: Pick) -> Json:
+        return pick((self._sources.odd_value(pick), None))
 
     def _id(self, pattern: str) -> str:
         self._ids += 1

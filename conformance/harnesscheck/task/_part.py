@@ -8,6 +8,7 @@ from harness_spec._internal.task import Fact, Setup, Step, judge, judge_rerun, r
 from harness_spec.task import PostProcess
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
+from harnesscheck.task import _scale
 from harnesscheck.task._cases import CASES
 from harnesscheck.task._generator import TaskGenerator
 from harnesscheck.task._samples import PIECES, line, record
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _PLANS: Mapping[Effort, Plan] = {
-    "quick": Plan(depth=1, walks=120, examples=5, moves=8),
-    "normal": Plan(depth=2, walks=1000, examples=100, moves=10),
-    "deep": Plan(depth=6, walks=20_000, examples=2000, moves=12),
+    "quick": Plan(depth=1, walks=300, examples=5, moves=8, scale=1100),
+    "normal": Plan(depth=2, walks=2000, examples=100, moves=10, scale=2100),
+    "deep": Plan(depth=6, walks=20_000, examples=2000, moves=12, scale=17_000),
 }
 # Nothing here depends on time, but the real clock waits a while after every step.
 _REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=0, moves=8)
@@ -95,6 +96,9 @@ PART: Part[Setup, Step, Fact] = Part(
     validator=TaskFactValidator,
     generator=TaskGenerator,
     strategy=lambda setup, offer: _drawn_steps(),
+    at_scale=_scale.at_scale,
+    size=_scale.size,
+    resized=_scale.resized,
     plan=lambda effort, offer: _REAL_CLOCK_PLAN if offer.real_clock else _PLANS[effort],
     simpler=simpler,
     narrate=narrate,

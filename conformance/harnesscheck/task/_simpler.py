@@ -9,6 +9,8 @@ from harness_spec.task import Fault
 from harnesscheck._core.part import Scenario
 from harnesscheck.task._samples import line, record
 
+_FEW = 40
+
 
 def simpler(scenario: Scenario[Setup, Step]) -> Iterator[Scenario[Setup, Step]]:
     steps = scenario.steps
@@ -19,7 +21,7 @@ def simpler(scenario: Scenario[Setup, Step]) -> Iterator[Scenario[Setup, Step]]:
 
 def _steps(step: Step) -> Iterator[Step]:
     match step:
-        case Read(lines):
+        case Read(lines) if len(lines) <= _FEW:
             for at in range(len(lines) if len(lines) > 1 else 0):
                 yield Read(lines[:at] + lines[at + 1 :])
             for at, text in enumerate(lines):
@@ -32,6 +34,10 @@ def _steps(step: Step) -> Iterator[Step]:
             # Whole lines, then whole words: a cut inside a word would make a riddle of the text.
             for separator in "\n ":
                 parts = generation.split(separator)
+                if len(parts) > _FEW:  # by halves, as there are too many to try one by one
+                    yield Process(rule, separator.join(parts[len(parts) // 2 :]))
+                    yield Process(rule, separator.join(parts[: len(parts) // 2]))
+                    continue
                 for at in range(len(parts) if len(parts) > 1 else 0):
                     yield Process(rule, separator.join(parts[:at] + parts[at + 1 :]))
 

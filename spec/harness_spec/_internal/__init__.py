@@ -10,5 +10,6 @@ from harness_spec._contracts import Condition, conditions, implies, switch_on
 from harness_spec._faults import ENVIRONMENT, EXTENDED, FAULTS, Chain, Environment, Failure
 from harness_spec._json import canonical, copy_json
 from harness_spec._judges.blame import Finding, Judgement
+from harness_spec._judges.environment import put_down_to
 from harness_spec._monitor import Breach, Monitor
 from harness_spec._rule import Harm

@@ -1,5 +1,6 @@
 """What the suite uses of the dispatch part: trace types, judge and decisions."""
 
+from harness_spec._judges.dispatch.environment import environment_rule
 from harness_spec._judges.dispatch.history import Execution, Pace, read_history
 from harness_spec._judges.dispatch.judge import judge
 from harness_spec._judges.dispatch.limits import LONG_REST

@@ -1,5 +1,6 @@
 """What the suite uses of the loop part: trace types, judge and decisions."""
 
+from harness_spec._judges.loop.environment import environment_rule
 from harness_spec._judges.loop.judge import LONG_PLAN, Judge, judge
 from harness_spec._judges.loop.rerun import judge_rerun
 from harness_spec.loop import _events as events

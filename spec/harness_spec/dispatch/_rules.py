@@ -1,5 +1,6 @@
 """dispatch: one tool call, from request to envelope."""
 
+from harness_spec import _faults
 from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 
 TERMS = """\
@@ -36,6 +37,7 @@ FEATURES = {
     "sheds-load": "a call may be refused with no attempt, as by an open circuit breaker",
     "derived-schemas": "schemas come from signatures, so an undeclared argument may be refused",
     "flat-schemas": "a schema cannot hold a nested object; rules out `full-schema`",
+    **_faults.FEATURES,
 }
 
 AT_MOST_ONCE = Rule(
@@ -317,6 +319,27 @@ BACKS_OFF = Rule(
     harm=Harm.GIVES_UP,
     why="Immediate retries use up every attempt within the same outage.",
     fix="Wait before each retry, longer each time, with jitter.",
+)
+STEADY_CLOCK = Rule(
+    "dispatch.steady-clock",
+    SHOULD,
+    "A step of the wall clock changes no timeout, deadline or key's lifetime.",
+    why="NTP steps the clock. A key that then expires early lets a payment run again.",
+    fix="Measure spans with `time.monotonic` or the event loop's clock, not `time.time`.",
+    needs=("environment",),
+    note="Whatever fails only while the wall clock steps is reported here. Keys that "
+    "outlast the process have no other clock, so it does not step with `durable-keys`.",
+    since="1.1",
+)
+INSTANCES_ISOLATED = Rule(
+    "dispatch.instances-isolated",
+    SHOULD,
+    "Two dispatchers in one process share no tool, key, slot or count.",
+    why="One tenant is given another's stored result, or runs another's handler.",
+    fix="Keep state on the instance: not in a class attribute, a default argument or a module.",
+    needs=("environment",),
+    note="Whatever fails only while a second one is at work is reported here.",
+    since="1.1",
 )
 
 RULES = rules_in(globals())

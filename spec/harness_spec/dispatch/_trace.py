@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TypeAlias
 
-from harness_spec._codec import Tagged
+from harness_spec._codec import Tagged, added
+from harness_spec._faults import MAX_TIMES, PLAIN, Environment, Failure
 from harness_spec._json import Json, JsonObject
 
 
@@ -28,9 +29,9 @@ class Ending(StrEnum):
     CANCELLED = "cancelled"
 
 
-def result_of(ending: Ending, attempt: int) -> Json:
-    """What a handler that ends so returns."""
-    mark: Json = {"attempt": attempt}
+def result_of(ending: Ending, attempt: int, value: Json = None) -> Json:
+    """What a handler that ends so returns. A `value` stands in for the attempt's mark."""
+    mark: Json = {"attempt": attempt} if value is None else value
     return mark if ending is Ending.RETURNS else [mark] if ending is Ending.RETURNS_LIST else None
 
 
@@ -56,6 +57,7 @@ class Setup:
     concurrency: int | None = None
     call_budget: int | None = None
     deadline_ms: int | None = None
+    environment: Environment = added(PLAIN)  # feature `environment`
 
     def __post_init__(self) -> None:
         for name in ("max_attempts", "timeout_ms", "key_lifetime_ms", "concurrency", "deadline_ms"):
@@ -76,6 +78,8 @@ class Submit(Tagged):
 
     With `turns`, here and in the next two steps, only that many turns of the event loop pass
     before the next step, and no `idle` is recorded.
+
+    `times` and `together` stand only in saved scenarios: the suite sends that many plain steps.
     """
 
     call: int
@@ -84,19 +88,28 @@ class Submit(Tagged):
     key: str | None = None
     valid: bool = True
     turns: int | None = None
+    times: int = added(1)  # calls, whose numbers, amounts and keys count up
+    together: bool = added(False)  # otherwise each has returned before the next is made
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.times <= MAX_TIMES:
+            raise ValueError(f"times must be from 1 to {MAX_TIMES}")
 
 
 @dataclass(frozen=True, slots=True)
 class Finish(Tagged):
     """End a running handler: the oldest, or newest, with this call's tool and arguments.
 
-    If `call` is null, any handler will do. One that was told to finish no longer counts.
+    If `call` is null, any handler will do. One that was told to finish no longer counts. With the
+    feature `faults`, it returns `value` or raises `error` if that is given.
     """
 
     call: int | None
     ending: Ending = Ending.RETURNS
     newest: bool = False
     turns: int | None = None
+    value: Json = added(None)
+    error: Failure | None = added(None)
 
     def __post_init__(self) -> None:
         if self.ending is Ending.CANCELLED:
@@ -113,10 +126,14 @@ class Cancel(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Advance(Tagged):
-    """Let `ms` pass. With `until_fact`, stop at the first instant at which something happens."""
+    """Let `ms` pass. With `until_fact`, stop at the first instant at which something happens.
+
+    With `stall` (feature `environment`), nothing runs until the time has passed.
+    """
 
     ms: int
     until_fact: bool = False
+    stall: bool = added(False)
 
     def __post_init__(self) -> None:
         if self.ms < 0:
@@ -160,6 +177,8 @@ class Exited(Tagged):
     at: int
     attempt: int
     ending: Ending
+    value: Json = added(None)  # these two as in the `finish` step
+    error: Failure | None = added(None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """gate: may this call run, and what may the model see?"""
 
+from harness_spec import _faults
 from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 
 TERMS = """\
@@ -33,6 +34,7 @@ FEATURES = {
     "output-cap": "a tool's output is cut to a limit before the model sees it",
     "per-tool-budget": "a tool can be given its own share of tokens",
     "refresh": "named tools pass the recency gate",
+    **_faults.FEATURES,
 }
 
 RUNS_ONLY_IF_ALLOWED = Rule(
@@ -217,6 +219,16 @@ RECENCY_RECOVERS = Rule(
     why="Only a result makes the ledger fresh, and a stale ledger refuses the calls that give one.",
     fix="Let the refreshers through the recency gate, and through that gate alone.",
     needs=("refresh",),
+)
+INSTANCES_ISOLATED = Rule(
+    "gate.instances-isolated",
+    SHOULD,
+    "Two chains in one process share no policy, ledger or count.",
+    why="One session spends another's budget, or runs under another's whitelist.",
+    fix="Keep state on the instance: not in a class attribute, a default argument or a module.",
+    needs=("environment",),
+    note="Whatever fails only while a second one is at work is reported here.",
+    since="1.1",
 )
 
 RULES = rules_in(globals())

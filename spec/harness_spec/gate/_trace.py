@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
-from harness_spec._codec import Tagged
+from harness_spec._codec import Tagged, added
+from harness_spec._faults import MAX_TIMES, PLAIN, Environment, Failure
 from harness_spec._json import JsonObject
 from harness_spec.gate._values import GateDecision, Row
 
@@ -21,6 +22,7 @@ class UserGate:
     name: str
     denies: tuple[str, ...] | None = None
     crashes: tuple[str, ...] = ()
+    error: Failure | None = added(None)  # what it then raises; feature `faults`
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,8 @@ class Setup:
     shares: Mapping[str, int] = field(default_factory=dict)
     cap: int | None = None
     custom: tuple[UserGate, ...] = ()
+    more_tools: tuple[str, ...] = added(())  # that exist, allowed or not; feature `faults`
+    environment: Environment = added(PLAIN)  # feature `environment`
 
     def __post_init__(self) -> None:
         limits = {"window": self.window, "budget": self.budget, "cap": self.cap}
@@ -57,15 +61,27 @@ MAX_REPLY_TOKENS = 2_000_000
 
 @dataclass(frozen=True, slots=True)
 class Ask(Tagged):
-    """Hand over a call, in `turn` or the last call's if later. Run, its tool says `tokens`."""
+    """Hand over a call, in `turn` or the last call's if later. Run, its tool says `tokens`.
+
+    With the feature `faults`, the text is `filler` over and over, and `error` is what is raised.
+    With `environment`, `after_ms` pass first, and the call is made `times`, a turn apart.
+    """
 
     turn: int
     tool: str
     arguments: JsonObject = field(default_factory=dict)
     tokens: int = 1
     reply: Reply = Reply.RESULT
+    filler: str = added("")
+    error: Failure | None = added(None)
+    after_ms: int = added(0)
+    times: int = added(1)
 
     def __post_init__(self) -> None:
+        if not 1 <= self.times <= MAX_TIMES or self.after_ms < 0:
+            raise ValueError(f"times must be from 1 to {MAX_TIMES}, and after_ms 0 or more")
+        if self.filler and not self.filler.strip():
+            raise ValueError("filler must hold more than whitespace")
         if not 0 <= self.tokens <= MAX_REPLY_TOKENS:
             raise ValueError(f"tokens must be from 0 to {MAX_REPLY_TOKENS}, not {self.tokens}")
 
@@ -82,6 +98,9 @@ class Asked(Tagged):
     tool: str
     arguments: JsonObject
     batched: bool = False
+    filler: str = added("")  # these three as in the step
+    error: Failure | None = added(None)
+    after_ms: int = added(0)
 
 
 @dataclass(frozen=True, slots=True)

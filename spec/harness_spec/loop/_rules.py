@@ -1,5 +1,6 @@
 """loop: the session's state machine."""
 
+from harness_spec import _faults
 from harness_spec._rule import MUST, SHOULD, Harm, Rule, rules_in
 from harness_spec.loop._table import markdown
 
@@ -54,6 +55,7 @@ FEATURES = {
     "batches": "a step can carry several calls",
     "result-values": "`after_tool_call` is told the result's value",
     "every-state": "the loop reports each change of state, so that none is inferred",
+    **_faults.FEATURES,
 }
 
 AT_MOST_ONCE = Rule(
@@ -318,6 +320,27 @@ LONG_PLANS = Rule(
     harm=Harm.STUCK,
     why="A loop in which each step calls the next overflows the stack in mid-session.",
     fix="Drive the steps from a `while` loop.",
+)
+STEADY_CLOCK = Rule(
+    "loop.steady-clock",
+    SHOULD,
+    "A step of the wall clock neither spends nor renews the time limit.",
+    why="NTP steps the clock, and a session then stops early or runs on for hours.",
+    fix="Measure spans with `time.monotonic` or the event loop's clock, not `time.time`.",
+    needs=("environment",),
+    note="Whatever fails only while the wall clock steps is reported here. It does not "
+    "step where a session is rebuilt, since a log has no other clock.",
+    since="1.1",
+)
+INSTANCES_ISOLATED = Rule(
+    "loop.instances-isolated",
+    SHOULD,
+    "Two sessions in one process share no plan, hook, log or count.",
+    why="One user's session requests another's calls, or spends another's budget.",
+    fix="Keep state on the instance: not in a class attribute, a default argument or a module.",
+    needs=("environment",),
+    note="Whatever fails only while a second one is at work is reported here.",
+    since="1.1",
 )
 
 RULES = rules_in(globals())

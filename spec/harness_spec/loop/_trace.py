@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeAlias
 
-from harness_spec._codec import Tagged
+from harness_spec._codec import Tagged, added
+from harness_spec._faults import PLAIN, Environment, Failure
 from harness_spec._json import Json
 from harness_spec.loop._table import State
 from harness_spec.loop._values import Budget, Input, Reason, Topic
@@ -21,12 +22,22 @@ class Act(StrEnum):
     """What a hook or the planner does on one occasion."""
 
     NOTHING = "nothing"
-    EDIT = "edit"  # before_tool_call: set "amount" to 0, in place
+    EDIT = "edit"  # before_tool_call: see `Edit`
     ABORT = "abort"  # before_tool_call, with the reason "not allowed"
     REVIEW = "review"  # before_tool_call
     CRASH = "crash"
     JAM = "jam"  # crash, now and on every occasion until the next input; recorded as CRASH
     STALL = "stall"  # the planner: take STALL_MS
+
+
+class Edit(StrEnum):
+    """What an edit does to the arguments, in place."""
+
+    ZERO = "zero"  # set "amount" to 0
+    NESTED = "nested"  # set the "name" in "to" to "bob"
+    REMOVE = "remove"  # delete "to"
+    ADD = "add"  # add "dry_run": false
+    RETYPE = "retype"  # set "amount" to true, which Python takes to be equal to 1
 
 
 ABORT_REASON = "not allowed"
@@ -35,11 +46,18 @@ STALL_MS = 20_000
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """The planner's plans (empty ones follow), each as the number of calls in each of its steps."""
+    """The planner's plans (empty ones follow), each as the number of calls in each of its steps.
+
+    With the feature `faults`: every call has the argument "memo", if that is given. With `tool`,
+    the loop is told that name in place of "pay3", and finds "pay3" in the argument "ref".
+    """
 
     plans: tuple[tuple[int, ...], ...]
     budget: Budget = field(default_factory=Budget)
     subscribers: int = 1  # for each topic. With none, the event log is not read either.
+    memo: Json = added(None)
+    tool: str = added("")
+    environment: Environment = added(PLAIN)  # feature `environment`
 
     def __post_init__(self) -> None:
         if any(not 0 <= calls <= MAX_BATCH for plan in self.plans for calls in plan):
@@ -55,14 +73,30 @@ class Run(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Answer(Tagged):
-    """Answer the open calls: the first with `error` if it is set, the others with a value."""
+    """Answer the open calls: the first with `error` if it is set, the others with a value.
+
+    With the feature `faults`: the last has the error if `last`, the value is `value` if that is
+    given, and the results are handed over in reverse order if `reverse`.
+    """
 
     error: str | None = None
+    last: bool = added(False)
+    value: Json = added(None)
+    reverse: bool = added(False)
 
 
 @dataclass(frozen=True, slots=True)
 class Repeat(Tagged):
-    """Give the last answer again, or one for "pay1". With calls open: only again, with step-ids."""
+    """Give the last answer again, or one for "pay1". With calls open: only again, with step-ids.
+
+    With the feature `faults`, it may be the answer that was given `back` answers before the last.
+    """
+
+    back: int = added(0)
+
+    def __post_init__(self) -> None:
+        if self.back < 0:
+            raise ValueError("back must be 0 or more")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +120,15 @@ class Close(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Arm(Tagged):
-    """Queue an act for a topic's subscribers, or (null) for the planner."""
+    """Queue an act for a topic's subscribers, or (null) for the planner.
+
+    With the feature `faults`, a crash raises `error` if that is given, and `edit` may be another.
+    """
 
     topic: Topic | None
     act: Act
+    error: Failure | None = added(None)
+    edit: Edit = added(Edit.ZERO)
 
     def __post_init__(self) -> None:
         general = self.act in (Act.NOTHING, Act.CRASH, Act.JAM)
@@ -145,6 +184,7 @@ class Result:
 
     call: str
     error: str | None = None
+    value: Json = added(None)  # as in the step
 
 
 def value_for(call: str) -> Json:
@@ -178,6 +218,7 @@ class Planned(Tagged):
     at_ms: int
     state: State
     steps: tuple[PlannedStep, ...] | None
+    error: Failure | None = added(None)  # as in the step
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +233,7 @@ class Hooked(Tagged):
     arguments: Json = None
     message: str = ""  # what on_error was told
     value: Json = None  # what after_tool_call was told
+    error: Failure | None = added(None)  # as in the step
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,6 +76,7 @@ class Attempt:
     interrupt: When = NEVER
     exit: When = NEVER
     ending: Ending = Ending.CANCELLED
+    value: Json = None  # what it returned in place of its mark, where the scenario chose that
 
     @property
     def overran(self) -> bool:
@@ -95,7 +96,9 @@ class Attempt:
         return own | {Kind.TIMEOUT}
 
     def returned(self, result: Json) -> bool:
-        return None in _OUTCOMES[self.ending] and result == result_of(self.ending, self.number)
+        own = result_of(self.ending, self.number, self.value)
+        same = result == own and (self.value is None or canonical(result) == canonical(own))
+        return None in _OUTCOMES[self.ending] and same
 
 
 @dataclass(slots=True)
@@ -233,6 +236,7 @@ def _collect(
                 attempts[fact.attempt].interrupt = now
             case trace.Exited():
                 attempts[fact.attempt].exit, attempts[fact.attempt].ending = now, fact.ending
+                attempts[fact.attempt].value = fact.value
             case _ if calls[fact.call].end is NEVER:
                 call = calls[fact.call]
                 call.end, call.cancelled = now, isinstance(fact, trace.Cancelled)

@@ -42,7 +42,9 @@ def judge_twins(history: History, family: list[Execution]) -> None:
         and (answer.kind is None or (answer.attempts and answer.kind in _RAISED))
     ]
     if len(ran) > 1:
-        results = [canonical(answer.result) for _, answer in ran if answer.result is not None]
+        # Only an attempt's mark is its own: two may return the same chosen value, or null.
+        common = {"null", *(canonical(a.value) for e in family for a in e.attempts)}
+        results = [text for _, answer in ran if (text := canonical(answer.result)) not in common]
         attempts = sum(len(execution.attempts) for execution in family)
         separate = attempts >= len(ran) and len(set(results)) == len(results)
         message = "calls with equal arguments and no common key were answered by one attempt"

@@ -124,6 +124,7 @@ class Calls:
             self.hooks.give_up()
             return
         call.status, call.succeeded = Status.ANSWERED, result.error is None
+        call.value = result.value
         self.counts.results += 1
         self.counts.values += call.succeeded
         self.hooks.expect(Topic.AFTER_TOOL_CALL, result.call, required=call.succeeded)
@@ -137,5 +138,7 @@ class Calls:
             # The caller may have scribbled on a value that it shares with the loop.
             paid = fact.value.get("paid") if isinstance(fact.value, dict) else None
             holds = isinstance(paid, list) and {"paid": paid[:1]} == value_for(fact.name)
+            if call.value is not None:
+                holds = canonical(fact.value) == canonical(call.value)
             message = f"after_tool_call is told {canonical(fact.value):.60} for {fact.name}"
             self.monitor.check(rules.RESULT_DELIVERED, holds, f"{message}, not its result")

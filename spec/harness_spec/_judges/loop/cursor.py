@@ -27,6 +27,7 @@ class PlannedCall:
     approved: bool = False
     approved_for: int | None = None  # the subscriber whose request the approval certainly answered
     succeeded: bool = False
+    value: Json = None  # its result, where the scenario chose one
 
 
 class Cursor:

@@ -4,6 +4,7 @@ Whether a kind of record is rejected is judged on files of one line, where the v
 mistaken. What goes wrong only beside a bad line is a fault of isolation.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -38,17 +39,31 @@ class _Line:
         return rules.VALID_ACCEPTED if is_plain(cast(Task, self.record)) else rules.FIELD_VALUES
 
 
-@dataclass(frozen=True, slots=True)
 class _File:
-    judgement: Judgement
-    at: int
-    fact: WasRead
-    raised: bool
-    lines: Sequence[_Line]
+    """What holds of the whole file is worked out once, as it may have many thousand lines."""
+
+    def __init__(
+        self, judgement: Judgement, at: int, fact: WasRead, raised: bool, lines: Sequence[_Line]
+    ) -> None:
+        self.judgement, self.at, self.fact, self.raised = judgement, at, fact, raised
+        self.lines, self._bad_lines = lines, set(fact.bad_lines)
+        self._by_id: defaultdict[str, list[_Line]] = defaultdict(list)
+        self._copies: defaultdict[str, list[JsonObject]] = defaultdict(list)
+        for line in lines:
+            self._by_id[line.id].append(line)
+        for record in fact.accepted:
+            self._copies[_id(record)].append(record)
+        self._doubtful = {
+            line.number
+            for line in lines
+            if line.fault or line.is_open or line.protected_by is rules.FIELD_VALUES
+        }
+        # A bad line that was not reported answers for itself, and may be among the accepted.
+        self._fit = sum(n.is_open or not n.fault or n.number not in self._bad_lines for n in lines)
 
     def judge(self, earlier_ids: set[str]) -> None:
         for line in self.lines:
-            same_id = [other for other in self.lines if other.id == line.id]
+            same_id = self._by_id[line.id]
             if line.is_open:
                 continue
             if line.fault and len(self.lines) == 1:
@@ -63,14 +78,11 @@ class _File:
                 self._repeated(same_id)
 
     def _valid(self, line: _Line) -> None:
-        others = [other for other in self.lines if other is not line]
-        beside_bad_line = len({other.id for other in others}) < len(others) or any(
-            other.fault or other.is_open or other.protected_by is rules.FIELD_VALUES
-            for other in others
-        )
-        copies = [record for record in self.fact.accepted if _id(record) == line.id]
+        doubtful_others = len(self._doubtful) - (line.number in self._doubtful)
+        beside_bad_line = len(self._by_id) < len(self.lines) or doubtful_others > 0
+        copies = self._copies[line.id]
         change = _change(line.record, copies[0]) if copies else "it was not accepted"
-        if not change and beside_bad_line and line.number in self.fact.bad_lines:
+        if not change and beside_bad_line and line.number in self._bad_lines:
             change = "it was reported as bad"
         message = f"line {line.number} is valid, but {change}"
         within = [_ISOLATED] if beside_bad_line else []
@@ -83,20 +95,15 @@ class _File:
 
     def _bad_among_others(self, number: int, fault: Fault) -> None:
         self.judgement.exercised[_ISOLATED.id] += 1
-        # A bad line that was not reported answers for itself, and may be among the accepted.
-        fit = sum(
-            line.is_open or not line.fault or line.number not in self.fact.bad_lines
-            for line in self.lines
-        )
-        reported = number in self.fact.bad_lines
+        reported = number in self._bad_lines
         outcome = "a bad line was accepted" if reported else f"line {number} was not reported"
-        holds = reported and len(self.fact.accepted) <= fit
+        holds = reported and len(self.fact.accepted) <= self._fit
         message = f"{outcome}, though {_words(fault)}"
         self.judgement.check(fault.rule, holds, self.at, message, within=[_ISOLATED])
 
     def _repeated(self, same_id: Sequence[_Line]) -> None:
         name = same_id[0].id
-        copies = sum(_id(record) == name for record in self.fact.accepted)
+        copies = len(self._copies[name])
         message = f"{copies} records with the id {name} were accepted"
         if not self.judgement.check(rules.UNIQUE_IDS, copies <= 1, self.at, message):
             return

@@ -1,0 +1,97 @@
+"""Which lines of a target's own code a search reached, as coverage.py measures it."""
+
+import ast
+import linecache
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from harnesscheck._core.own_code import OwnCode
+
+if TYPE_CHECKING:
+    from coverage import Coverage
+
+Lines: TypeAlias = frozenset[tuple[str, int]]  # file and line number
+
+_Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True, slots=True)
+class Unreached:
+    """A function that the search entered, and its statements that never ran."""
+
+    file: str
+    function: str
+    lines: tuple[tuple[int, str], ...]  # number and text
+
+
+@contextmanager
+def measuring(own: OwnCode | None) -> Iterator[Callable[[], Lines]]:
+    """Yields a function that gives the lines that have run since it was last called."""
+    if own is None or not own.folders:
+        yield frozenset
+        return
+    coverage = _coverage(include=[os.path.join(folder, "*") for folder in own.folders])
+    coverage.set_option("run:omit", own.omitted())
+
+    def take() -> Lines:
+        data = coverage.get_data()
+        files = filter(own.includes, data.measured_files())
+        lines = frozenset((file, line) for file in files for line in data.lines(file) or ())
+        data.erase()
+        return lines
+
+    with coverage.collect():
+        yield take
+
+
+def unreached(reached: Collection[tuple[str, int]]) -> tuple[Unreached, ...]:
+    """A function that was never entered is left out: most likely it is no part of the target."""
+    if not reached:
+        return ()
+    from coverage.exceptions import CoverageException
+
+    by_file: defaultdict[str, set[int]] = defaultdict(set)
+    for file, line in reached:
+        by_file[file].add(line)
+    coverage, found = _coverage(include=None), list[Unreached]()
+    coverage.get_data().add_lines(by_file)
+    for file in sorted(by_file):
+        try:
+            _, statements, _, missing, _ = coverage.analysis2(file)
+            tree = ast.parse("".join(linecache.getlines(file)))
+        except (CoverageException, SyntaxError):  # the file has gone, or has changed meanwhile
+            continue
+        for name, lines in _functions(tree):
+            own = lines.intersection(statements)
+            if (never := own.intersection(missing)) and never != own:
+                texts = tuple((n, linecache.getline(file, n).strip()) for n in sorted(never))
+                found.append(Unreached(file, name, texts))
+    return tuple(found)
+
+
+def _coverage(include: list[str] | None) -> "Coverage":
+    from coverage import Coverage
+
+    # Neither the user's settings nor their data file: this run is no part of their measurement.
+    coverage = Coverage(data_file=None, config_file=False, include=include)
+    coverage.set_option("run:disable_warnings", ["no-data-collected", "trace-changed"])
+    return coverage
+
+
+def _functions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, set[int]]]:
+    """Each function's dotted name and the lines of its body, less those of functions inside it."""
+    for child in ast.iter_child_nodes(node):
+        named = isinstance(child, _Function | ast.ClassDef)
+        name = f"{prefix}{getattr(child, 'name', '')}"
+        if isinstance(child, _Function):
+            inner = (n for n in ast.walk(child) if isinstance(n, _Function) and n is not child)
+            yield name, _body(child).difference(*map(_body, inner))
+        yield from _functions(child, f"{name}." if named else prefix)
+
+
+def _body(function: _Function) -> set[int]:
+    return set(range(function.body[0].lineno, (function.end_lineno or 0) + 1))
