@@ -15,7 +15,8 @@ from collections.abc import Callable, Coroutine, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from pathlib import Path
+from typing import Self, TypeVar
 
 from harnesscheck._core.own_code import OwnCode
 
@@ -24,12 +25,22 @@ _T = TypeVar("_T")
 _MOST_PLACES = 3
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Place:
     file: str
     line: int
     function: str
     text: str
+
+    @classmethod
+    def at(cls, file: str, line: int, function: str) -> Self:
+        """The file is named from the working directory, if it lies there."""
+        path, here = Path(file), Path.cwd()
+        name = (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+        return cls(name, line, function, linecache.getline(file, line).strip())
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} in {self.function}: {self.text}"
 
 
 @dataclass
@@ -51,9 +62,7 @@ class Origins:
             if code is asyncio.Handle._run.__code__:
                 break  # further out is the event loop, and whoever called the suite
             if self.own is not None and self.own.includes(file := code.co_filename):
-                places.append(
-                    Place(file, line, code.co_name, linecache.getline(file, line).strip())
-                )
+                places.append(Place.at(file, line, code.co_name))
         else:
             places = places if _in_a_thread() else []
         return (*places, *_inherited.get(()))[:_MOST_PLACES]
@@ -65,6 +74,10 @@ _active: list[Origins] = []
 
 @contextmanager
 def locating(own: OwnCode | None) -> Iterator[Origins]:
+    """Without any own code, nothing is noted."""
+    if own is None:
+        yield Origins(None)
+        return
     _active.append(origins := Origins(own))
     try:
         yield origins

@@ -229,6 +229,8 @@ class Part(Generic[Setup, Step, Fact]):
     generator: type[StepGenerator[Setup, Step, Fact]]
     # Steps that Hypothesis draws whole, as one more rule of the machine. Import it late.
     strategy: Callable[[Setup, Offer], "SearchStrategy[Step]"] | None = None
+    # Each awkward input once, in the plainest scenario that it could spoil. Walks mix them.
+    sweep: Callable[[Offer], Iterable[Scenario[Setup, Step]]] | None = None
     # A scenario for each store that a target keeps (keys, ledger, log), which fills it this far.
     at_scale: Callable[[Offer, int], Sequence[Scenario[Setup, Step]]] | None = None
     # How far a scenario fills its store (0 if it is none of those), and the same at another size.

@@ -3,10 +3,11 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 
 from harness_spec import Level
+from harnesscheck._core.origins import Place
 from harnesscheck._reporting import wording
 from harnesscheck._reporting.chart import chart
 from harnesscheck._reporting.markup import Markup, tag
@@ -73,7 +74,18 @@ def _part(part: PartReport, spec: str) -> Markup:
         tag("p", wording.counts(part)),
         tag("p.quiet", wording.search(part)),
         tag("p.quiet", f"features: {wording.features(part)}"),
+        _unreached(part),
     )
+
+
+def _unreached(part: PartReport) -> Markup:
+    if not part.unreached:
+        return Markup()
+    return tag("details.lines", tag("summary", wording.unreached(part)), _places(part.unreached))
+
+
+def _places(places: Sequence[Place]) -> Markup:
+    return tag("ul.places", (tag("li", tag("code", str(place))) for place in places))
 
 
 def _troubles(report: Report, files: Files) -> Iterator[Markup]:
@@ -135,6 +147,7 @@ def _details(result: RuleReport, files: Files) -> Iterator[Markup]:
         if found.timeline.premise:
             yield tag("p.quiet", f"with {found.timeline.premise}")
         yield from chart(found)
+        terms += [_term("from", _places(found.origin))] if found.origin else []
         terms += [_term("fix", _prose(fix_of(found.finding))), _replay(files.replay(rule.id))]
     yield tag("dl", terms)
 

@@ -1,6 +1,7 @@
 """The report that `verify --json` writes. It holds no timings, so equal runs give equal files."""
 
 from harness_spec import JsonObject
+from harness_spec._internal import encode
 from harnesscheck._reporting import wording
 from harnesscheck._reporting.saved import Files, lost_name
 from harnesscheck._reporting.violations import fix_of, harms
@@ -37,6 +38,7 @@ def _part(part: PartReport, spec: str, files: Files) -> JsonObject:
         "scenarios": part.scenarios,
         "steps": part.steps,
         "lost": lost,
+        "unreached": encode(part.unreached),
     }
 
 
@@ -49,6 +51,7 @@ def _rule(result: RuleReport, files: Files) -> JsonObject:
         "exercised": result.exercised,
         "reason": result.reason,
         "fix": None if found is None else fix_of(found.finding),
+        "origin": encode(found.origin if found else ()),
         "fix_first": result.behind,
         "known": result.known or None,
         "counterexample": files.paths.get(result.rule.id),

@@ -18,6 +18,7 @@ from harnesscheck._reporting.violations import Violation, harms
 from harnesscheck._search.shrink import Counterexample
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict, exit_status
 
+_UNREACHED_SHOWN = 5
 _COLOURS = {
     Verdict.HOLDS: "green",
     Verdict.VIOLATED: "red",
@@ -98,6 +99,8 @@ def violations(found: Violation, colour: bool) -> Iterator[str]:
         yield heading(Verdict.VIOLATED, rule, colour)
         yield from wrap(rule.sentence, "    ")
     yield from timeline_lines(found.timeline, found.findings, colour)
+    for number, place in enumerate(found.origin):
+        yield from wrap(str(place), " " * 12 if number else "    from    ", indent=14)
     for fix in found.fixes:
         yield from wrap(fix, "    fix     ")
 
@@ -181,3 +184,8 @@ def _summary(part: PartReport, spec: str) -> Iterator[str]:
     )
     yield from wrap(wording.search(part), "    ")
     yield from wrap(wording.features(part), "    features: ")
+    if part.unreached:
+        rest = " (--json and --html list all)" if len(part.unreached) > _UNREACHED_SHOWN else ""
+        yield from wrap(wording.unreached(part) + rest, "    ")
+    for place in part.unreached[:_UNREACHED_SHOWN]:
+        yield from wrap(str(place), "      ", indent=8)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness_spec import RULES, Level, Rule
 from harness_spec._internal import Finding, Harm
+from harnesscheck._core.origins import Place
 from harnesscheck._core.part import Timeline
 from harnesscheck._search.shrink import Counterexample
 
@@ -38,6 +39,10 @@ class Violation:
         harms = [example.harm for example in self.examples if example.harm is not None]
         findings = (*harms, *(example.finding for example in self.examples), *self._causes[::-1])
         return list({finding.fact: finding for finding in findings}.values())
+
+    @property
+    def origin(self) -> tuple[Place, ...]:
+        return next((example.origin for example in self.examples if example.origin), ())
 
     @property
     def fixes(self) -> list[str]:

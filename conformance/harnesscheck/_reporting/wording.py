@@ -59,6 +59,10 @@ def search(part: PartReport) -> str:
     return f"{plural(fixed, 'fixed case')}, {schedules}{generated:,} generated"
 
 
+def unreached(part: PartReport) -> str:
+    return f"never reached in your code: {plural(len(part.unreached), 'line')}"
+
+
 def features(part: PartReport) -> str:
     return ", ".join(sorted(part.offer.features) if part.offer else ()) or "none"
 

@@ -6,9 +6,9 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from harnesscheck._core.origins import Place
 from harnesscheck._core.own_code import OwnCode
 
 if TYPE_CHECKING:
@@ -17,15 +17,6 @@ if TYPE_CHECKING:
 Lines: TypeAlias = frozenset[tuple[str, int]]  # file and line number
 
 _Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-@dataclass(frozen=True, slots=True)
-class Unreached:
-    """A function that the search entered, and its statements that never ran."""
-
-    file: str
-    function: str
-    lines: tuple[tuple[int, str], ...]  # number and text
 
 
 @contextmanager
@@ -48,8 +39,8 @@ def measuring(own: OwnCode | None) -> Iterator[Callable[[], Lines]]:
         yield take
 
 
-def unreached(reached: Collection[tuple[str, int]]) -> tuple[Unreached, ...]:
-    """A function that was never entered is left out: most likely it is no part of the target."""
+def unreached(reached: Collection[tuple[str, int]]) -> tuple[Place, ...]:
+    """The statements that never ran, in functions that did. Others may be no part of the target."""
     if not reached:
         return ()
     from coverage.exceptions import CoverageException
@@ -57,7 +48,7 @@ def unreached(reached: Collection[tuple[str, int]]) -> tuple[Unreached, ...]:
     by_file: defaultdict[str, set[int]] = defaultdict(set)
     for file, line in reached:
         by_file[file].add(line)
-    coverage, found = _coverage(include=None), list[Unreached]()
+    coverage, found = _coverage(include=None), list[Place]()
     coverage.get_data().add_lines(by_file)
     for file in sorted(by_file):
         try:
@@ -68,9 +59,8 @@ def unreached(reached: Collection[tuple[str, int]]) -> tuple[Unreached, ...]:
         for name, lines in _functions(tree):
             own = lines.intersection(statements)
             if (never := own.intersection(missing)) and never != own:
-                texts = tuple((n, linecache.getline(file, n).strip()) for n in sorted(never))
-                found.append(Unreached(file, name, texts))
-    return tuple(found)
+                found += [Place.at(file, line, name) for line in never]
+    return tuple(sorted(found))
 
 
 def _coverage(include: list[str] | None) -> "Coverage":

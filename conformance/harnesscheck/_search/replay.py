@@ -1,13 +1,14 @@
 """One saved scenario, run again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness_spec import RULES
 from harnesscheck._core.errors import AbortedRun
+from harnesscheck._core.origins import Origins, locating
 from harnesscheck._core.part import Offer, SomeScenario, Timeline, load_part
 from harnesscheck._core.scenario_file import Saved
-from harnesscheck._search.run import SystemUnderTest, play
+from harnesscheck._search.run import Outcome, SystemUnderTest, play
 from harnesscheck._search.shrink import Counterexample, counterexample
 from harnesscheck._search.tally import Charge, Lost
 
@@ -31,14 +32,24 @@ class Replay:
 
     def __call__(self, sut: SystemUnderTest) -> Replayed | Lost:
         try:
-            outcome = play(sut, self.scenario)
+            with locating(sut.offer.own_code) as origins:
+                outcome = play(sut, self.scenario)
         except AbortedRun as aborted:
             return Lost(self.scenario, str(aborted))
         firsts = {Charge.of(f): f for f in sorted(outcome.findings, key=lambda f: f.fact)[::-1]}
         return Replayed(
             outcome.timeline(sut.part),
-            {charge: counterexample(sut, outcome, f) for charge, f in firsts.items()},
+            {
+                charge: _located(counterexample(sut, outcome, f), outcome, origins)
+                for charge, f in firsts.items()
+            },
         )
+
+
+def _located(found: Counterexample, outcome: Outcome, origins: Origins) -> Counterexample:
+    findings = (f for f in (found.harm, found.finding) if f and 0 <= f.fact < len(outcome.facts))
+    places = (origins.of(outcome.facts[finding.fact]) for finding in findings)
+    return replace(found, origin=next(filter(None, places), ()))
 
 
 def obstacle(saved: Saved, offer: Offer | None) -> str:

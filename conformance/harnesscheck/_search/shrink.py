@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations, islice
 
 from harness_spec import RULES
 from harness_spec._internal import Finding
 from harnesscheck._core.errors import AbortedRun
+from harnesscheck._core.origins import Place
 from harnesscheck._core.part import Line, SomeScenario, Timeline
 from harnesscheck._search.run import Outcome, SystemUnderTest, play
 from harnesscheck._search.tally import Charge, Tally
@@ -25,6 +26,8 @@ class Counterexample:
     finding: Finding
     timeline: Timeline  # up to the fact that shows the violation, or the harm
     harm: Finding | None = None  # a broken invariant that follows in the same scenario
+    # The target's own lines from which that fact came about, innermost first. No part of a verdict.
+    origin: tuple[Place, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import ClassVar
 
 from harnesscheck._core.errors import AbortedRun
@@ -20,6 +21,7 @@ _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
 _WALKS_TO_LEARN_FROM = 150  # in a unit at least, where it is steered by the lines that it reaches
 _CHANGED = 0.5
+_SWEEP_UNITS = 2
 _FURTHEST, _BEYOND = 5, 10
 
 
@@ -57,6 +59,18 @@ class Fixed(Unit):
 @dataclass(frozen=True)
 class AtScale(Fixed):
     method = "generated"
+
+
+@dataclass(frozen=True)
+class Sweep(Unit):
+    method = "generated"
+    shard: int
+
+    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+        sut = searcher.sut
+        scenarios = filter(sut.suits, sut.part.sweep(sut.offer) if sut.part.sweep else ())
+        for scenario in islice(scenarios, self.shard, None, _SWEEP_UNITS):
+            yield scenario.setup, partial(Run.take, steps=scenario.steps)
 
 
 @dataclass(frozen=True)
@@ -159,6 +173,8 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
         result.append(
             [Enumeration(name, s, depth, shard, shards) for s in setups for shard in range(shards)]
         )
+    if part.sweep is not None and not offer.real_clock:
+        result.append([Sweep(name, shard) for shard in range(_SWEEP_UNITS)])
     units = max(_WALK_UNITS, plan.walks // 1000)
     if offer.own_code is not None and not offer.real_clock:
         units = min(units, max(plan.walks // _WALKS_TO_LEARN_FROM, 1))

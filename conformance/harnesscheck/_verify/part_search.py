@@ -10,6 +10,7 @@ from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.part import Doubt, load_part
 from harnesscheck._core.text import plural
 from harnesscheck._isolation.pool import Runner
+from harnesscheck._search.reach import unreached
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._search.searcher import MAX_LOST
 from harnesscheck._search.tally import Lost, Tally
@@ -88,6 +89,7 @@ class PartSearch:
             tally.steps,
             tuple(tally.lost),
             unasked=tuple(sorted(rule for rule in failed - asked if RULES[rule].invariant)),
+            unreached=unreached(tally.reached),
         )
 
     def _verdict(self, rule: Rule) -> RuleReport:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
 from harness_spec import RULES, Level, Rule
+from harnesscheck._core.origins import Place
 from harnesscheck._core.part import Effort, Offer
 from harnesscheck._search.shrink import Counterexample
 from harnesscheck._search.tally import Lost
@@ -49,6 +50,7 @@ class PartReport:
     steps: int = 0
     lost: tuple[Lost, ...] = ()
     unasked: tuple[str, ...] = ()  # invariants that failed, but that the settings left out
+    unreached: tuple[Place, ...] = ()  # the target's own statements that the search never ran
 
     @property
     def counts(self) -> Counter[Verdict]:

@@ -21,7 +21,7 @@ from harness_spec._internal.dispatch import (
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
 from harnesscheck._inputs import Kind, Sources, is_timeout
 from harnesscheck.dispatch._schemas import BASIC, FULL, basic_samples, samples_for
-from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER
+from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER, takes_undeclared
 
 _UNKNOWN_TOOLS = ("refund", "Charge", "charg", "charge ", "", "constructor", "__class__")
 _FAILURES = (Ending.TRANSIENT, Ending.CRASHES, Ending.OWN_TIMEOUT)
@@ -48,7 +48,7 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         self._owners: dict[tuple[str, str], int] = {}  # by tool and arguments: the first call
         self._began: dict[int, int] = {}  # attempt: when
         self._sources = Sources(offer)
-        self._takes_undeclared = offer.features.isdisjoint(("derived-schemas", "flat-schemas"))
+        self._takes_undeclared = takes_undeclared(offer)
         self._tools = [tool.name for tool in setup.tools if tool.name != TRANSFER] or [CHARGE]
         self._last_number = self._now = 0
         self._quiet = self._settled = True

@@ -20,13 +20,14 @@ from harnesscheck.dispatch._generator import DispatchGenerator
 from harnesscheck.dispatch._pace import compare_with_fresh
 from harnesscheck.dispatch._setups import needs, pick_setup, plain_setup, setups
 from harnesscheck.dispatch._simpler import simpler
+from harnesscheck.dispatch._sweep import sweep
 from harnesscheck.dispatch._timeline import aside, narrate
 from harnesscheck.dispatch._wire_checks import DispatchFactValidator
 from harnesscheck.dispatch._world import World
 
 _VIRTUAL_PLANS = {
-    "quick": Plan(depth=3, walks=300, examples=10, moves=14, scale=1100),
-    "normal": Plan(depth=4, walks=2500, examples=100, moves=20, scale=2100),
+    "quick": Plan(depth=3, walks=200, examples=10, moves=14, scale=1100),
+    "normal": Plan(depth=4, walks=2000, examples=100, moves=20, scale=2100),
     "deep": Plan(depth=5, walks=60_000, examples=2000, moves=40, scale=17_000),
 }
 _REAL_PLANS = {
@@ -80,6 +81,7 @@ PART = Part[Setup, Step, Fact](
     validator=DispatchFactValidator,
     generator=DispatchGenerator,
     machine=_machine,
+    sweep=sweep,
     at_scale=_scale.at_scale,
     size=_scale.size,
     resized=_scale.resized,

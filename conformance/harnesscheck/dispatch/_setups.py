@@ -22,7 +22,7 @@ CHARGE, READ, TRANSFER = "charge", "read", "transfer"
 PLAIN_TIMEOUT_MS = 1000
 
 # Names that suggest whether a tool is safe to repeat, or that are nearly another tool's.
-_MISLEADING = ("get_refund", "read_and_delete", "create", "Charge", "READ", "charge_2", "re")
+MISLEADING = ("get_refund", "read_and_delete", "create", "Charge", "READ", "charge_2", "re")
 _TIMEOUTS = (1000, 1000, 250, 1500, 45_000)  # under a second, not whole, and past a usual default
 
 
@@ -59,7 +59,7 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
     base = plain_setup(offer, pick(manners), full)
     sources = Sources(offer)
     if sources.on(Kind.VALUES, pick) and pick((False, True)):
-        base = _with_odd_tool(base, sources.name(pick, *_MISLEADING), pick((False, True)))
+        base = with_odd_tool(base, sources.name(pick, *MISLEADING), pick((False, True)))
     if sources.on(Kind.TIME, pick) and not offer.real_clock:
         lifetime = pick((base.key_lifetime_ms,) * 5 + (900_000,))
         base = replace(base, timeout_ms=pick(_TIMEOUTS), key_lifetime_ms=lifetime)
@@ -76,11 +76,15 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
     )
 
 
-def _with_odd_tool(setup: Setup, name: str, idempotent: bool) -> Setup:
-    if name in (CHARGE, READ, TRANSFER):
+def with_odd_tool(setup: Setup, name: str, idempotent: bool) -> Setup:
+    if name in (TRANSFER, *(tool.name for tool in setup.tools)):
         return setup
     tool = replace(setup.tools[0], name=name, idempotent=idempotent)
     return replace(setup, tools=(*setup.tools, tool))
+
+
+def takes_undeclared(offer: Offer) -> bool:
+    return offer.features.isdisjoint(("derived-schemas", "flat-schemas"))
 
 
 def needs(scenario: Scenario[Setup, Step]) -> frozenset[str]:

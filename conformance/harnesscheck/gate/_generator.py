@@ -14,12 +14,12 @@ from harnesscheck.gate._tools import REPLY, TOOLS
 PATTERNS = ("rm -rf", "secret[0-9]+", r"\.env$", "^sudo ")
 # Each means the same in Python, RE2 and JavaScript.
 ODD_PATTERNS = ((), ("пароль", 'say "yes"'), ("DROP +TABLE|(mk|rm)dir", r"C:\\"), ("a.{2}z\tb",))
-_NEAR_A_MATCH = (
+NEAR_A_MATCH = (
     *("rm -rf", "secret7", ".env", "sudo ", "пароль", 'say "yes"', "DROP  TABLE", "rmdir", "C:\\"),
     *("aéxz\tb", "RM -RF", "rm  -rf", "secret", "xenv", "drop table", "a\nxz\tb"),
 )
 # What a tool's text is made of. Each holds a word that is in no mark that a target might add.
-_FILLERS = (
+FILLERS = (
     "字語 ",
     "\U0001f4b6\U0001f4b7 ",
     "zéq ",
@@ -120,7 +120,7 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
         sources = self._sources
         if self.setup.patterns and sources.on(Kind.VALUES, pick):
             before = pick(("", sources.odd_text(pick), "x " * 20_000))
-            text = before + pick(_NEAR_A_MATCH) + pick(("", sources.odd_text(pick)))
+            text = before + pick(NEAR_A_MATCH) + pick(("", sources.odd_text(pick)))
             value: Json = pick((text, text, [0, None, "", text], nested(text, pick((2, 5, 24)))))
             others: dict[str, Json] = {
                 f"a{n}": sources.odd_value(pick) for n in range(pick((0, 2)))
@@ -185,7 +185,7 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
 
     def _saying(self, pick: Pick, tokens: int) -> Ask:
         odd = FAULTS in self.offer.features and self._sources.on(Kind.VALUES, pick)
-        filler = pick(("", pick(_FILLERS), pick(_FILLERS))) if odd else ""
+        filler = pick(("", pick(FILLERS), pick(FILLERS))) if odd else ""
         return Ask(self._soon(pick), self._tool(pick), tokens=tokens, filler=filler)
 
     def _soon(self, pick: Pick) -> int:

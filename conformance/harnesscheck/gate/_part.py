@@ -20,6 +20,7 @@ from harnesscheck.gate import _scale
 from harnesscheck.gate._cases import cases
 from harnesscheck.gate._generator import GateGenerator
 from harnesscheck.gate._setups import needs, pick_setup, setups, simpler
+from harnesscheck.gate._sweep import sweep
 from harnesscheck.gate._timeline import narrate
 from harnesscheck.gate._tools import TOOLS
 from harnesscheck.gate._wire_checks import GateFactValidator
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _PLANS = {
-    "quick": Plan(depth=2, walks=300, examples=5, moves=8, scale=1100),
-    "normal": Plan(depth=3, walks=2000, examples=50, moves=12, scale=2100),
+    "quick": Plan(depth=2, walks=150, examples=5, moves=8, scale=1100),
+    "normal": Plan(depth=3, walks=1200, examples=50, moves=12, scale=2100),
     "deep": Plan(depth=5, walks=20_000, examples=500, moves=25, scale=17_000),
 }
 _PLANS_IN_REAL_TIME = {  # where every step waits for the target to fall quiet
@@ -94,6 +95,7 @@ PART: Part[Setup, Step, Fact] = Part(
     validator=GateFactValidator,
     generator=GateGenerator,
     strategy=_strategy,
+    sweep=sweep,
     at_scale=_scale.at_scale,
     size=_scale.size,
     resized=_scale.resized,

@@ -11,7 +11,7 @@ from harnesscheck.gate._generator import ODD_PATTERNS, PATTERNS
 
 ALLOWED = ("read", "write", "look")
 _CLOSED_UP_TO = 200  # turns; a later one belongs to a scenario at scale
-_NEAR_TOOLS = ("Write", "fs__read", "read_", "read-all", "write2", "look_up", "ok", "unread")
+NEAR_TOOLS = ("Write", "fs__read", "read_", "read-all", "write2", "look_up", "ok", "unread")
 
 _CUSTOM: tuple[tuple[UserGate, ...], ...] = (
     (),
@@ -41,7 +41,7 @@ def needs(scenario: Scenario[Setup, Step]) -> frozenset[str]:
 def setups(offer: Offer) -> Sequence[Setup]:
     tight = Setup(ALLOWED, PATTERNS, window=1, refreshers=("look",), budget=3)
     roomy = Setup(ALLOWED, window=2, budget=12, shares={"write": 2}, cap=8, custom=_CUSTOM[1])
-    return [_fitted(setup, offer) for setup in (tight, roomy)]
+    return [fitted(setup, offer) for setup in (tight, roomy)]
 
 
 def pick_setup(offer: Offer, pick: Pick) -> Setup:
@@ -60,7 +60,7 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
         setup = _with_odd_values(setup, sources, pick, FAULTS in offer.features)
     custom = (replace(g, error=sources.failure(pick)) if g.crashes else g for g in setup.custom)
     setup = replace(setup, custom=tuple(custom), environment=sources.environment(pick))
-    return _fitted(setup, offer)
+    return fitted(setup, offer)
 
 
 def _with_odd_values(setup: Setup, sources: Sources, pick: Pick, more_tools: bool) -> Setup:
@@ -70,13 +70,13 @@ def _with_odd_values(setup: Setup, sources: Sources, pick: Pick, more_tools: boo
         setup = replace(setup, budget=pick((None, 150, 1000)), cap=pick((50, 120, None)))
     if not more_tools:
         return setup
-    names = tuple({sources.name(pick, *_NEAR_TOOLS): 0 for _ in range(2)})
+    names = tuple({sources.name(pick, *NEAR_TOOLS): 0 for _ in range(2)})
     shares = {**setup.shares, names[-1]: 2} if pick((False, True)) else setup.shares
     allowed = setup.allowed and tuple(dict.fromkeys((*setup.allowed, *names[: pick((1, 0, 2))])))
     return replace(setup, more_tools=names, allowed=allowed, shares=shares)
 
 
-def _fitted(setup: Setup, offer: Offer) -> Setup:
+def fitted(setup: Setup, offer: Offer) -> Setup:
     """Without the settings that the target does not have."""
     has = offer.features
     return replace(

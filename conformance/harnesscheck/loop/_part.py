@@ -19,13 +19,14 @@ from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.loop import _cases, _scale
 from harnesscheck.loop._generator import LoopGenerator
+from harnesscheck.loop._sweep import sweep
 from harnesscheck.loop._timeline import narrate
 from harnesscheck.loop._wire_checks import LoopFactValidator
 from harnesscheck.loop._world import World
 
 _PLANS = {
-    "quick": Plan(depth=2, walks=200, examples=5, moves=10, scale=1100),
-    "normal": Plan(depth=3, walks=1500, examples=60, moves=14, scale=2100),
+    "quick": Plan(depth=2, walks=120, examples=5, moves=10, scale=1100),
+    "normal": Plan(depth=3, walks=800, examples=60, moves=14, scale=2100),
     "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24, scale=11_000),
 }
 _ON_THE_REAL_CLOCK = {
@@ -89,6 +90,7 @@ PART: Part[Setup, Step, Fact] = Part(
     pick_setup=_cases.pick_setup,
     validator=LoopFactValidator,
     generator=LoopGenerator,
+    sweep=sweep,
     at_scale=_scale.at_scale,
     size=_scale.size,
     resized=_scale.resized,

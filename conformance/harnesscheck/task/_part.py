@@ -13,6 +13,7 @@ from harnesscheck.task._cases import CASES
 from harnesscheck.task._generator import TaskGenerator
 from harnesscheck.task._samples import PIECES, line, record
 from harnesscheck.task._simpler import simpler
+from harnesscheck.task._sweep import sweep
 from harnesscheck.task._timeline import narrate
 from harnesscheck.task._wire_checks import TaskFactValidator
 from harnesscheck.task._world import TaskWorld
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _PLANS: Mapping[Effort, Plan] = {
-    "quick": Plan(depth=1, walks=300, examples=5, moves=8, scale=1100),
-    "normal": Plan(depth=2, walks=2000, examples=100, moves=10, scale=2100),
+    "quick": Plan(depth=1, walks=150, examples=5, moves=8, scale=1100),
+    "normal": Plan(depth=2, walks=1200, examples=100, moves=10, scale=2100),
     "deep": Plan(depth=6, walks=20_000, examples=2000, moves=12, scale=17_000),
 }
 # Nothing here depends on time, but the real clock waits a while after every step.
@@ -96,6 +97,7 @@ PART: Part[Setup, Step, Fact] = Part(
     validator=TaskFactValidator,
     generator=TaskGenerator,
     strategy=lambda setup, offer: _drawn_steps(),
+    sweep=sweep,
     at_scale=_scale.at_scale,
     size=_scale.size,
     resized=_scale.resized,

@@ -1,0 +1,67 @@
+"""All that `Sources` draws from, as lists. A walk may miss the one word that matters."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from harness_spec import Json
+from harness_spec._internal import Chain, Failure
+from harnesscheck._core.part import Offer
+from harnesscheck._inputs import errors, values
+
+_T = TypeVar("_T")
+
+_MOST_WORDS = 150
+
+
+def words(offer: Offer) -> Sequence[str]:
+    """Of a large source, an even sample. The walks draw from all."""
+    own = offer.dictionary.words
+    return own[:: len(own) // _MOST_WORDS + 1]
+
+
+def names(offer: Offer) -> list[str]:
+    return [word for word in words(offer) if word.isascii() and word.isidentifier()]
+
+
+def texts(offer: Offer) -> list[str]:
+    return list(dict.fromkeys((*values.TEXTS, *words(offer))))
+
+
+def odd_values() -> list[Json]:
+    return [*values.FALSY, *values.LIKE_ERRORS, *values.OTHERS, *values.TEXTS]
+
+
+def near_texts() -> list[tuple[str, str]]:
+    bases = ("order-7:Café", "k" * 300)
+    return [(text, other) for text in bases for other in values.near(text)]
+
+
+def lookalikes() -> list[tuple[Json, Json]]:
+    return [*values.LOOKALIKES, *near_texts()]
+
+
+def classes(offer: Offer) -> list[Failure]:
+    kinds = dict.fromkeys((*errors.STANDARD, *offer.dictionary.errors))
+    return [Failure(name, errors.MESSAGES[0]) for name in kinds]
+
+
+def failures(offer: Offer) -> list[Failure]:
+    """Each class, each message and each chain. The target's words share a few messages."""
+    plain, said = errors.STANDARD[0], [" ".join(some) for some in batches(words(offer), 40)]
+    return [
+        *classes(offer),
+        *(Failure(plain, message) for message in (*errors.MESSAGES[1:], *said)),
+        *(Failure(plain, errors.MESSAGES[0], chain) for chain in list(Chain)[1:]),
+    ]
+
+
+def transients() -> list[Failure]:
+    return [
+        Failure("Overloaded", ""),
+        *(Failure("", "", chain) for chain in (Chain.CAUSE, Chain.CONTEXT)),
+        *(Failure("", message) for message in errors.MESSAGES),
+    ]
+
+
+def batches(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

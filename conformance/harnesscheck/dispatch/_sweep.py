@@ -1,0 +1,69 @@
+"""Each awkward key, result, error and tool name once, in a call that is then repeated."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from harness_spec import JsonObject
+from harness_spec._internal.dispatch import Advance, Ending, Finish, Setup, Step, Submit
+from harnesscheck._core.part import Offer, Scenario
+from harnesscheck._inputs import every, is_timeout
+from harnesscheck.dispatch._setups import (
+    CHARGE,
+    MISLEADING,
+    READ,
+    plain_setup,
+    takes_undeclared,
+    with_odd_tool,
+)
+
+_BACK_OFF = Advance(10_000, until_fact=True)
+_AT_ONCE = 8  # inputs that share a scenario, which costs more to set up than a call does
+
+
+def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
+    plain, key = plain_setup(offer), "k" if "keys" in offer.features else None
+    for ending in _endings(offer):
+        call, read = Submit(1, CHARGE, {"amount": 1}, key), Submit(3, READ, {"amount": 3})
+        repeat = (_BACK_OFF, Finish(1), replace(call, call=2), Finish(2))
+        yield Scenario(plain, (call, ending, *repeat, read, replace(ending, call=3)))
+    for texts in every.batches(every.texts(offer), _AT_ONCE):
+        calls = [({"amount": n, "note": text}, key and text) for n, text in enumerate(texts)]
+        yield Scenario(plain, _one_by_one([*calls, *calls]))
+        yield Scenario(plain, tuple(Submit(n, t, {"amount": n}) for n, t in enumerate(texts, 1)))
+    for one, other in every.near_texts():
+        yield Scenario(plain, _one_by_one([({"amount": 1}, one), ({"amount": 1}, other)]))
+    for pair in every.lookalikes():
+        name = "note" if all(isinstance(value, str) for value in pair) else "undeclared"
+        if name == "note" or takes_undeclared(offer):
+            yield Scenario(plain, _one_by_one([({"amount": 1, name: v}, key) for v in pair]))
+    if takes_undeclared(offer):
+        odd = [*(("undeclared", v) for v in every.odd_values()), *((n, 1) for n in _fields(offer))]
+        for some in every.batches(odd, _AT_ONCE):
+            yield Scenario(plain, _one_by_one([({"amount": 0, n: v}, None) for n, v in some]))
+    for names in every.batches([*MISLEADING, *every.names(offer)], _AT_ONCE):
+        setup = plain
+        for name in names:
+            setup = with_odd_tool(setup, name, idempotent=False)
+        steps = (Submit(n, name, {"amount": n}) for n, name in enumerate(names, 1))
+        yield Scenario(setup, (*steps, Advance(2 * plain.timeout_ms)))
+
+
+def _endings(offer: Offer) -> Iterator[Finish]:
+    for error in every.failures(offer):
+        yield Finish(1, Ending.OWN_TIMEOUT if is_timeout(error) else Ending.CRASHES, error=error)
+    yield from (Finish(1, Ending.TRANSIENT, error=error) for error in every.transients())
+    yield from (Finish(1, value=value) for value in every.odd_values())
+
+
+def _fields(offer: Offer) -> list[str]:
+    """Names for an argument that a dispatcher might take for its own."""
+    usual = ("key", "idempotency_key", "timeout", "name", "tool", "_meta")
+    declared = ("amount", "note", "payee", "self", "cls")
+    return [name for name in (*usual, *every.names(offer)) if name not in declared]
+
+
+def _one_by_one(calls: Sequence[tuple[JsonObject, str | None]]) -> tuple[Step, ...]:
+    steps: list[Step] = []
+    for number, (arguments, key) in enumerate(calls, 1):
+        steps += [Submit(number, CHARGE, arguments, key), Finish(number)]
+    return tuple(steps)

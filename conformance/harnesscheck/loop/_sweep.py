@@ -1,0 +1,32 @@
+"""Each awkward error, result, argument and edit once, in a plan of two calls."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness_spec._internal.loop import Act, Answer, Arm, Decide, Edit, Rebuild, Run, Setup, Step
+from harness_spec.loop import Topic
+from harnesscheck._core.part import Offer, Scenario
+from harnesscheck._inputs import every
+from harnesscheck.loop._generator import ABORT, EDIT, REVIEW
+
+_TWO_CALLS = Setup(((1, 1),))
+_CRASHING = (Topic.AFTER_TOOL_CALL, None, Topic.BEFORE_STEP, Topic.AFTER_STEP)
+
+
+def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
+    rebuild = [Rebuild()] * ("replay" in offer.features)
+    for number, error in enumerate(every.classes(offer)):
+        yield Scenario(_TWO_CALLS, (Arm(Topic.BEFORE_TOOL_CALL, Act.CRASH, error),))
+        yield Scenario(_TWO_CALLS, (Arm(_CRASHING[number % len(_CRASHING)], Act.CRASH, error),))
+    for value in every.odd_values():
+        yield Scenario(replace(_TWO_CALLS, memo=value), (Run(), *rebuild, Answer(value=value)))
+    for edit in Edit:
+        arm = replace(EDIT, edit=edit)
+        yield Scenario(_TWO_CALLS, (arm, Run(), *rebuild))
+        yield Scenario(replace(_TWO_CALLS, subscribers=2), (arm, REVIEW, Run(), *rebuild))
+    one_tool = replace(_TWO_CALLS, tool="refund")
+    for first in (Arm(Topic.BEFORE_TOOL_CALL, Act.NOTHING), ABORT, EDIT, REVIEW):
+        for second in (Arm(Topic.BEFORE_TOOL_CALL, Act.NOTHING), ABORT, REVIEW):
+            for allow in (True, False) if first is REVIEW else (True,):
+                steps = (first, second, Run(), Decide(allow), Answer(), Decide(not allow))
+                yield Scenario(one_tool, steps)
