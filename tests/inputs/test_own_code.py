@@ -4,13 +4,15 @@ import io
 import json
 from contextlib import redirect_stdout
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import httpx
 import pytest
 
 from harnesscheck._cli import main
-from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._inputs import every
+from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._search.units import Walks
 from harnesscheck._targets.in_process import InProcess
 from stateful_tests.dispatch.sound import Sound
@@ -21,10 +23,6 @@ RETRIED = "dispatch.other-errors-never-retry"
 
 def sut_of(target):
     return SystemUnderTest.of(InProcess(target), "dispatch")
-
-
-def failing(sut, walks=120, seed=0):
-    return {charge.rule for charge in Walks("dispatch", seed, range(walks), 10)(sut).failing}
 
 
 def test_the_dictionary_holds_what_the_source_goes_by_and_no_prose():
@@ -42,7 +40,9 @@ def test_a_library_that_only_others_have_imported_adds_nothing():
 
 def retries_a_crash(target):
     """Of the shop, whose own timeouts and schemas are not right either."""
-    return RETRIED in failing(sut_of(target))
+    sut = sut_of(target)
+    by_class = islice(sut.part.sweep(sut.offer), len(every.classes(sut.offer)))
+    return any(f.rule == RETRIED for scenario in by_class for f in play(sut, scenario).findings)
 
 
 def test_a_retry_of_an_error_from_the_source_is_found_unless_it_is_declared_transient():
@@ -84,7 +84,7 @@ def reports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(Path(__file__).parents[2])
-        flags = ["--effort", "quick", "--rule", RETRIED, "--save", str(folder / "saved")]
+        flags = ["--effort", "quick", "--rule", RETRIED, "--out", str(folder / "saved")]
         files = ["--json", str(folder / "r.json"), "--html", str(folder / "r.html")]
         with redirect_stdout(io.StringIO()) as text:
             assert main(["verify", "tests.inputs.shop:target", *flags, *files]) == 1

@@ -17,6 +17,7 @@ from harnesscheck._search.tally import Charge, Tally
 _MAX_RUNS = {False: 1500, True: 15}  # by whether the clock is real, where a run takes seconds
 _CONFIRMATIONS = {False: 2, True: 3}
 _PAIRS_UP_TO = 12  # steps; beyond that there are too many pairs
+_HEADROOM = 8  # past a threshold, so that other steps which fill the store can be deleted
 _MOST_LINES, _AT_EACH_END = 60, 12
 
 
@@ -49,7 +50,7 @@ class Shrink:
         fails = partial(self._failure, sut, seen)
         for scenario in filter(fails, self.scenarios):
             # Sized down first, as each run then costs less; and last, for the exact threshold.
-            smallest = _minimise(sut, _threshold(sut, scenario, fails), fails)
+            smallest = _minimise(sut, _threshold(sut, scenario, fails, _HEADROOM), fails)
             smallest = _threshold(sut, smallest, fails)
             first, *again = (fails(smallest) for _ in range(_CONFIRMATIONS[sut.offer.real_clock]))
             if first and all(again):
@@ -76,15 +77,20 @@ class Shrink:
 
 
 def _threshold(
-    sut: SystemUnderTest, scenario: SomeScenario, fails: Callable[[SomeScenario], object]
+    sut: SystemUnderTest,
+    scenario: SomeScenario,
+    fails: Callable[[SomeScenario], object],
+    extra: int = 0,
 ) -> SomeScenario:
-    """A scenario at scale, at the least size at which it fails."""
+    """A scenario at scale, at the least size at which it fails, and `extra` more."""
     if not (size := sut.part.size(scenario)):
         return scenario
     resized = partial(sut.part.resized, scenario)
     if size == 1 or not fails(resized(size - 1)):
         return scenario
-    return resized(bisect_left(range(size - 1), True, 1, key=lambda n: bool(fails(resized(n)))))
+    least = bisect_left(range(size - 1), True, 1, key=lambda n: bool(fails(resized(n))))
+    padded = resized(min(least + extra, size))
+    return padded if fails(padded) else resized(least)
 
 
 def _minimise(
