@@ -13,7 +13,7 @@ import pytest
 from harnesscheck._cli import main
 from harnesscheck._inputs import every
 from harnesscheck._search.run import SystemUnderTest, play
-from harnesscheck._search.units import Walks
+from harnesscheck._search.units import SteeredWalks
 from harnesscheck._targets.in_process import InProcess
 from stateful_tests.dispatch.sound import Sound
 from tests.inputs import shop
@@ -73,7 +73,7 @@ def test_a_unit_searches_alike_in_a_cold_process_and_a_warm_one():
                 warm.append(True)
             return super().is_valid(tool, arguments)
 
-    sut, unit = sut_of(Lazy.target()), Walks("dispatch", 0, range(30), 8)
+    sut, unit = sut_of(Lazy.target()), SteeredWalks("dispatch", 0, range(30), 8)
     first, second = unit(sut), unit(sut)
     assert first.reached > second.reached
     assert replace(first, reached=set()) == replace(second, reached=set())

@@ -55,9 +55,12 @@ def dictionary_of(adapter: object, declared: Iterable[type[Exception]] = ()) -> 
     return Dictionary(tuple(sorted(numbers)), tuple(sorted(words)), tuple(sorted(errors)))
 
 
-def own_code_of(adapter: object) -> OwnCode:
+def own_code_of(adapter: object) -> OwnCode | None:
+    """None for the reference, which is not the user's to cover or to mend."""
+    if (own := OwnCode.of(adapter)).reference:
+        return None
     folders = {os.path.dirname(vars(module)["__file__"]) for module, _ in _sources(adapter)}
-    return replace(OwnCode.of(adapter), folders=tuple(sorted(map(os.path.realpath, folders))))
+    return replace(own, folders=tuple(sorted(map(os.path.realpath, folders))))
 
 
 def _foreign_errors(named: list[object], raised: list[object]) -> Iterator[type[Exception]]:

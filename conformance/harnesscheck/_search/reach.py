@@ -3,10 +3,11 @@
 import ast
 import linecache
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from harnesscheck._core.origins import Place
 from harnesscheck._core.own_code import OwnCode
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 Lines: TypeAlias = frozenset[tuple[str, int]]  # file and line number
 
 _Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+_T = TypeVar("_T")
+
+_measurements: list["Coverage"] = []  # under way
 
 
 @contextmanager
@@ -35,8 +39,24 @@ def measuring(own: OwnCode | None) -> Iterator[Callable[[], Lines]]:
         data.erase()
         return lines
 
-    with coverage.collect():
-        yield take
+    _measurements.append(coverage)
+    try:
+        with coverage.collect():
+            yield take
+    finally:
+        _measurements.pop()
+
+
+def unmeasured(work: Callable[[], _T]) -> _T:
+    """Tracing slows all code nearly threefold, so the suite's own heavy work is done without."""
+    if not _measurements:
+        return work()  # any tracer is someone else's, such as a debugger's
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return work()
+    finally:
+        sys.settrace(tracer)
 
 
 def unreached(reached: Collection[tuple[str, int]]) -> tuple[Place, ...]:

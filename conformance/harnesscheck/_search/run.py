@@ -19,6 +19,7 @@ from harnesscheck._core.part import (
     World,
     load_part,
 )
+from harnesscheck._search.reach import unmeasured
 
 _TRIES_WHEN_STALLED = 4
 
@@ -141,9 +142,12 @@ class Run:
         self.take(getattr(self.generator, name)(pick))
 
     def finish(self) -> Outcome:
-        part, features = self.sut.part, self.sut.offer.features
         scenario = Scenario(self.setup, tuple(self.steps))
         self.take(self.generator.drain())
+        return unmeasured(lambda: self._judged(scenario))
+
+    def _judged(self, scenario: SomeScenario) -> Outcome:
+        part, features = self.sut.part, self.sut.offer.features
         judgement = part.judge(self.setup, features, self.facts)
         if (compare := part.compare_with_fresh) is not None:
             judgement = compare(judgement, self.setup, self.sut.offer, self.facts, self._fresh)

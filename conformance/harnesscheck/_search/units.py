@@ -19,7 +19,7 @@ from harnesscheck._search.walks import Walk, picker
 
 _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
-_WALKS_TO_LEARN_FROM = 150  # in a unit at least, where it is steered by the lines that it reaches
+_ONE_STEERED_IN, _STEERED_PER_UNIT = 4, 300
 _CHANGED = 0.5
 _SWEEP_UNITS = 2
 _FURTHEST, _BEYOND = 5, 10
@@ -28,7 +28,7 @@ _FURTHEST, _BEYOND = 5, 10
 @dataclass(frozen=True)
 class Unit(ABC):
     method: ClassVar[str]
-    # Measuring slows a target down by half, so the two most repetitive methods go without.
+    # Measuring makes a scenario about three times as slow, so the bulk of a search goes without.
     measured: ClassVar[bool] = True
     part: str
 
@@ -115,15 +115,27 @@ class Enumeration(Unit):
 
 @dataclass(frozen=True)
 class Walks(Unit):
-    """Random walks. Half of them are changes to an earlier one that reached new lines.
+    method, measured = "generated", False
+    seed: int
+    numbers: range
+    moves: int
+
+    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+        part, offer = searcher.sut.part, searcher.sut.offer
+        moves = part.generator.moves()
+        for number in self.numbers:
+            walk = Walk.new(random.Random(f"{self.part}/{self.seed}/{number}"), moves, self.moves)
+            yield part.pick_setup(offer, picker(walk.setup)), walk
+
+
+@dataclass(frozen=True)
+class SteeredWalks(Walks):
+    """Half of them are changes to an earlier one that reached new lines of the target.
 
     What counts as new is decided within the unit, so that it does not depend on `--jobs`.
     """
 
-    method = "generated"
-    seed: int
-    numbers: range
-    moves: int
+    measured = True
 
     def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
         part, offer = searcher.sut.part, searcher.sut.offer
@@ -138,7 +150,7 @@ class Walks(Unit):
                 walk = Walk.new(rng, moves, self.moves)
             setup = part.pick_setup(offer, picker(walk.setup))
             yield setup, walk
-            if searcher.lines_reached() <= known or offer.real_clock:
+            if searcher.lines_reached() <= known:
                 continue
             # A line that runs once in a process, such as to fill a cache, is new or not by the
             # luck of which worker got this unit. A second run leaves those out.
@@ -175,12 +187,7 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
         )
     if part.sweep is not None and not offer.real_clock:
         result.append([Sweep(name, shard) for shard in range(_SWEEP_UNITS)])
-    units = max(_WALK_UNITS, plan.walks // 1000)
-    if offer.own_code is not None and not offer.real_clock:
-        units = min(units, max(plan.walks // _WALKS_TO_LEARN_FROM, 1))
-    result.append(
-        [Walks(name, seed, range(first, plan.walks, units), plan.moves) for first in range(units)]
-    )
+    result.append(_walks(name, offer, plan, seed))
     result.append(
         [
             MachineRuns(name, seed * 2**20 + done, min(_EXAMPLES_PER_UNIT, left), plan.moves)
@@ -192,6 +199,20 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
         scenarios = part.at_scale(offer, _size(plan.scale, offer))
         result.append([AtScale(name, (scenario,)) for scenario in scenarios])
     return result
+
+
+def _walks(name: str, offer: Offer, plan: Plan, seed: int) -> list[Unit]:
+    can_steer = offer.own_code is not None and not offer.real_clock
+    steered = plan.walks // _ONE_STEERED_IN if can_steer else 0
+    many, few = max(_WALK_UNITS, plan.walks // 1000), steered // _STEERED_PER_UNIT + 1
+    return [
+        *(
+            SteeredWalks(name, seed, range(n, steered, few), plan.moves)
+            for n in range(few)
+            if steered
+        ),
+        *(Walks(name, seed, range(steered + n, plan.walks, many), plan.moves) for n in range(many)),
+    ]
 
 
 def _size(usual: int, offer: Offer) -> int:
