@@ -78,7 +78,8 @@ def unreached(reached: Collection[tuple[str, int]]) -> tuple[Place, ...]:
             continue
         for name, lines in _functions(tree):
             own = lines.intersection(statements)
-            if (never := own.intersection(missing)) and never != own:
+            # By its first statement: a lambda further down may run though the function does not.
+            if (never := own.intersection(missing)) and min(own) not in never:
                 found += [Place.at(file, line, name) for line in never]
     return tuple(sorted(found))
 
