@@ -10,7 +10,7 @@ from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.part import Doubt, load_part
 from harnesscheck._core.text import plural
 from harnesscheck._isolation.pool import Runner
-from harnesscheck._search.reach import unreached
+from harnesscheck._search.reach import Lines, measuring, unreached
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._search.searcher import MAX_LOST
 from harnesscheck._search.tally import Lost, Tally
@@ -48,7 +48,9 @@ class PartSearch:
         """Raises if the target cannot run even a plain call."""
         if self.has_work:
             (found,) = self._runner.run([_Control(self.part.name)])
-            for rule, why in () if isinstance(found, Lost) else found.items():
+            reasons, lines = ({}, frozenset()) if isinstance(found, Lost) else found
+            self.tally.reached |= lines
+            for rule, why in reasons.items():
                 if isinstance(why, Doubt):
                     self._doubts[rule] = why.reason
                 else:
@@ -141,7 +143,12 @@ def fix_first(rules: Sequence[str]) -> str:
 class _Control:
     part: str
 
-    def __call__(self, sut: SystemUnderTest) -> Mapping[str, str | Doubt]:
+    def __call__(self, sut: SystemUnderTest) -> tuple[Mapping[str, str | Doubt], Lines]:
+        # Measured, since it is the first to run the lines that run only once in a process.
+        with measuring(sut.offer.own_code) as lines:
+            return self._reasons(sut), lines()
+
+    def _reasons(self, sut: SystemUnderTest) -> Mapping[str, str | Doubt]:
         """The rules that the target turns out to have no way of showing, each with the reason."""
         if sut.part.control is not None:
             with suppress(AbortedRun):  # the search will meet it too, and report it

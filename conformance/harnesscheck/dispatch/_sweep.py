@@ -27,7 +27,9 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
         repeat = (_BACK_OFF, Finish(1), replace(call, call=2), Finish(2))
         yield Scenario(plain, (call, ending, *repeat, read, replace(ending, call=3)))
     for texts in every.batches(every.texts(offer), _AT_ONCE):
-        calls = [({"amount": n, "note": text}, key and text) for n, text in enumerate(texts)]
+        calls: list[tuple[JsonObject, str | None]] = [
+            ({"amount": n, "note": text}, key and text) for n, text in enumerate(texts)
+        ]
         yield Scenario(plain, _one_by_one([*calls, *calls]))
         yield Scenario(plain, tuple(Submit(n, t, {"amount": n}) for n, t in enumerate(texts, 1)))
     for one, other in every.near_texts():
