@@ -18,6 +18,8 @@ from score import DEATHS, SURVIVED, Score, exclusions, table
 
 ROOT = Path(__file__).resolve().parents[2]
 PARTS = ("dispatch", "gate", "loop")
+# No rule says which dialect a pattern is in. tests/gate/test_patterns.py holds these against `re`.
+UNMUTATED = ("__init__", "_patterns", "_pattern_syntax")
 SOURCES = ("spec", "impl", "conformance")
 
 
@@ -34,7 +36,7 @@ def mutants(tree: Path, part: str) -> list[Mutant]:
     return [
         mutant
         for file in files
-        if file.stem != "__init__"
+        if file.stem not in UNMUTATED
         for mutant in mutants_of(f"harness_impl.{part}.{file.stem}", file.read_text("utf-8"))
     ]
 
@@ -50,7 +52,7 @@ def run(tree: Path, part: str, args: argparse.Namespace) -> Score:
     every, score = mutants(tree, part), Score(part)
     gc.freeze()  # a child's collector would copy every page
     for mutant in every:
-        if args.only not in mutant.place:
+        if args.only not in f"{mutant.place}  {mutant.change}":
             continue
         excuse = args.excluded.get((mutant.place, mutant.change))
         if excuse and not args.excluded_too:
@@ -63,7 +65,7 @@ def run(tree: Path, part: str, args: argparse.Namespace) -> Score:
             print(f"{mutant.place}  {mutant.change}\n    {note}{' '.join(fate)}", flush=True)
     made = {(mutant.place, mutant.change) for mutant in every}
     for place, change in args.excluded:
-        if place.startswith(f"{part}.") and (place, change) not in made:
+        if place.startswith(f"{part}.") and args.only in place and (place, change) not in made:
             print(f"{place}  {change}\n    excluded, but there is no such mutant")
     return score
 
@@ -71,7 +73,7 @@ def run(tree: Path, part: str, args: argparse.Namespace) -> Score:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/mutation", description=__doc__)
     parser.add_argument("--part", action="append", choices=PARTS)
-    parser.add_argument("--only", default="", help="mutants whose module:function contains this")
+    parser.add_argument("--only", default="", help="mutants whose printed name contains this")
     parser.add_argument("--effort", default="quick", choices=["quick", "normal", "deep"])
     parser.add_argument("--excluded-too", action="store_true", help="run the excluded mutants")
     parser.add_argument("--verbose", action="store_true", help="print every mutant's fate")
@@ -84,7 +86,7 @@ def main() -> int:
         copy_tree(Path(folder))
         scores = [run(Path(folder), part, args) for part in args.part or PARTS]
     if not (scores := [score for score in scores if score.total]):
-        parser.error(f"no mutant's module:function contains {args.only!r}")
+        parser.error(f"no mutant's name contains {args.only!r}")
     print(table(scores))
     return int(not all(score.passes for score in scores))
 
