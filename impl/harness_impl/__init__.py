@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from harness_impl._harness import Harness, LogError, Policy
+    from harness_impl._harness import Harness, LogError, Policy, pending_review
     from harness_impl.dispatch import Tool, TransientError, current_attempt
     from harness_impl.loop import (
         Allow,
@@ -56,4 +56,5 @@ __all__ = [
     "Tool",
     "TransientError",
     "current_attempt",
+    "pending_review",
 ]

@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from io import BufferedReader, FileIO
@@ -11,10 +11,11 @@ from typing import Self
 
 from harness_impl import gate
 from harness_impl._harness._calls import Calls
+from harness_impl._harness._deploy import Deployment, difference, name_of, unsafe_change
 from harness_impl._harness._output import forgiving
 from harness_impl._harness._planning import without_repeats
 from harness_impl._harness._policy import Policy, describe
-from harness_impl._harness._restore import Past, difference
+from harness_impl._harness._restore import Past
 from harness_impl._log import (
     FORMAT,
     MARKER,
@@ -41,7 +42,7 @@ from harness_impl.loop import (
     Reject,
 )
 from harness_spec import Json, JsonObject
-from harness_spec.loop import Choice, Reason, State, Usage
+from harness_spec.loop import Choice, Reason, State, Topic, Usage
 
 _DEFAULT_POLICY = Policy()
 
@@ -83,13 +84,18 @@ class Harness:
         redact: Iterable[Secret] = (),
         key_store: str | None = None,
         key_lifetime: float | None = None,
+        retired: Collection[str] = (),
     ) -> Self:
-        """The session that wrote `log`, where it stopped. Nothing runs until `resume`."""
+        """The session that wrote `log`, where it stopped. Nothing runs until `resume`.
+
+        `retired` names safeguards that the session had and may now do without, as "hook:review".
+        """
         harness = cls.__new__(cls)
         harness._assemble(planner, tools, policy, os.fspath(log), redact, key_store, key_lifetime)
         assert harness._writer is not None
+        names = {retired} if isinstance(retired, str) else set(retired)
         with harness._writer.opened() as file:
-            harness._read_log(harness._writer, file)
+            harness._read_log(harness._writer, file, names)
         return harness
 
     @property
@@ -126,8 +132,11 @@ class Harness:
     def refusals(self) -> int:
         return self._calls.session.chain.refusals
 
-    def on(self, topic: str, hook: Callable[[Occasion], object]) -> None:
+    def on(self, topic: str, hook: Callable[[Occasion], object], *, name: str = "") -> None:
+        """The log knows a `before_tool_call` hook by `name`, or else by the function's own."""
         self._loop.on(topic, hook)
+        if topic == Topic.BEFORE_TOOL_CALL:
+            self._deployment.safeguards.append(f"hook:{name or name_of(hook)}")
 
     def events(self, offset: int = 0) -> Iterator[JsonObject]:
         return self._loop.events(offset)
@@ -142,16 +151,28 @@ class Harness:
     ) -> PullRequest | FinalResult:
         """Go on after a pause, a cancel or a restore. `extend` is added to the limits."""
         with self._driving():
+            self._check_safeguards()
             stop = self._loop.pending
             plain = extend is None and decision is None
             if stop is None or self.state is not State.AWAITING_TOOL or not plain:
                 stop = await self._loop.aresume(extend=extend, decision=decision)
             return await self._go_on(stop)
 
+    async def follow_up(self, message: Json) -> PullRequest | FinalResult:
+        """Give a session that has answered the user's next message, and go on as `run` does."""
+        with self._driving():
+            self._check_safeguards()
+            return await self._go_on(await self._loop.afollow_up(message))
+
     def close(self) -> FinalResult:
         """End the session for good."""
         with self._driving():
             return self._loop.close()
+
+    async def aclose(self) -> FinalResult:
+        """`close`, for hooks that have to be awaited."""
+        with self._driving():
+            return await self._loop.aclose()
 
     async def drain(self) -> None:
         """Wait for handlers that have run on past their timeouts."""
@@ -174,6 +195,13 @@ class Harness:
         finally:
             self._busy = False
 
+    def _check_safeguards(self) -> None:
+        if self._writer is not None and (missing := self._deployment.missing()):
+            raise LogError(
+                f"{self._writer.path} was written under safeguards that are missing now: "
+                f"{', '.join(missing)}. Put them back, or restore with retired={missing}"
+            )
+
     def _reflect(self, outcomes: Sequence[Outcome]) -> Choice:
         as_planned = all(outcome.error is None for outcome in outcomes)
         return Choice.NEXT if as_planned and self._loop.steps_left else Choice.REPLAN
@@ -181,7 +209,8 @@ class Harness:
     def _journal(self, event: JsonObject) -> None:
         if self._writer is not None:
             riders, self._calls.riders = self._calls.riders, {}
-            self._writer.write({"type": event["type"], **event, **riders})
+            safeguards = self._deployment.rider()
+            self._writer.write({"type": event["type"], **event, **riders, **safeguards})
         self._calls.past.follow_reviews(event)
 
     def _assemble(
@@ -228,21 +257,23 @@ class Harness:
         self._calls = Calls(
             uuid.uuid4().hex, dispatcher, chain, self._count, self._writer, self._loop, past
         )
-        self._settings = {"redacted": bool(redactor), **describe(policy, chain.gates, tools)}
+        settings = {"redacted": bool(redactor), **describe(policy, chain.gates, tools)}
+        keys = [f"key:{tool.name}" for tool in tools if tool.key is not None]
+        self._deployment = Deployment(settings, keys + ["key_store"] * (key_store is not None))
 
     def _begin_log(self, writer: Writer) -> None:
         writer.keep(0)
         opening: JsonObject = {"format": FORMAT, "type": "header", "session": self.session}
-        writer.write({**opening, "time": _now(), **self._settings})
+        writer.write({**opening, "time": _now(), **self._deployment.settings})
 
-    def _read_log(self, writer: Writer, file: FileIO) -> None:
+    def _read_log(self, writer: Writer, file: FileIO, retired: Collection[str]) -> None:
         buffered = BufferedReader(file)
         try:
             reader = Reader(buffered, writer.path)
-            records, past = iter(reader), self._calls.past
+            records, past = self._deployment.read(reader, retired), self._calls.past
             if header := reader.json if next(records, None) else None:
-                self._check_header(writer, header)
-                self._loop.replay(past.events(records, reader))
+                self._check_redaction(writer, header)
+                self._replay(writer, past.events(records, reader))
         except ValueError as error:
             raise reader.error(str(error)) from None
         finally:
@@ -250,28 +281,37 @@ class Harness:
         if header is None:  # the process died before its first line was whole
             self._begin_log(writer)
             return
-        if not self.started:  # no event holds the limits yet
-            self._check_same(writer, header, "limits")
+        changes = self._check_settings(writer)
         gates, cap = self._calls.session.chain.gates, self._calls.session.chain.cap
         self._calls.session.chain = GateChain(
             gates, cap=cap, count=self._count, rows=past.rows, refusals=past.refusals
         )
         self._calls.session.id = str(header["session"])
         writer.keep(reader.size)
-        writer.write({"type": "restored", "time": _now()})
+        writer.write({"type": "restored", "time": _now(), **changes})
 
-    def _check_header(self, writer: Writer, header: JsonObject) -> None:
-        """The audit holds the whole log against one header. The limits come from the events."""
+    def _replay(self, writer: Writer, events: Iterable[Json]) -> None:
+        try:
+            self._loop.replay(events)
+        except ValueError:  # under other settings a sound log can look damaged, so name those first
+            self._check_settings(writer, limits=False)
+            raise
+
+    def _check_redaction(self, writer: Writer, header: JsonObject) -> None:
         if header["redacted"] != bool(writer.redactor):
             advice = "with redact; pass it again" if header["redacted"] else "without redact"
             raise LogError(f"{writer.path} was written {advice}")
-        self._check_same(writer, header, "policy", "tools")
 
-    def _check_same(self, writer: Writer, header: JsonObject, *names: str) -> None:
-        given = writer.redactor.line(self._settings)
-        for name in names:
-            if found := difference(header[name], given[name], name):
-                raise LogError(f"{writer.path} was written under other settings: {found}")
+    def _check_settings(self, writer: Writer, limits: bool = True) -> JsonObject:
+        """What a deploy has changed, if the session can go on under that."""
+        logged, given = self._deployment.logged, writer.redactor.line(self._deployment.settings)
+        found = unsafe_change(logged, given)
+        if limits and not self.started:  # no event holds the limits yet
+            found = found or difference(logged["limits"], given["limits"], "limits")
+        if found:
+            raise LogError(f"{writer.path} was written under other settings: {found}")
+        now = {name: given[name] for name in ("policy", "tools")}
+        return now if any(logged[name] != now[name] for name in now) else {}
 
 
 def _deny_redacted(call: gate.Call, ledger: Ledger) -> str | None:

@@ -1,6 +1,6 @@
 """What a session's events say of its calls: the spec's `step`, folded over them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ from harness_impl._log import Reader, records
 from harness_impl.dispatch._values import Failure
 from harness_impl.gate import GateDecision, Row
 from harness_impl.loop import Call
-from harness_spec import Json, JsonObject
+from harness_spec import JsonObject
 from harness_spec.dispatch import Kind
 from harness_spec.dispatch._step import CallState, Line, Phase, replay
 from harness_spec.gate._values import first_denial
 
-_RIDERS = ("attempts", "row", "shared")
+_RIDERS = ("attempts", "row", "shared", "safeguards")
 _replay = lru_cache(1024)(replay)
 
 
@@ -101,16 +101,3 @@ class Past:
         if logged is None:
             return self._new[idempotent]
         return logged._replace(state=logged.state._replace(idempotent=idempotent))
-
-
-def difference(logged: Json, given: Json, place: str) -> str | None:
-    """The first setting in which two headers differ."""
-    if isinstance(logged, Mapping) and isinstance(given, Mapping):
-        found = (
-            difference(logged.get(name), given.get(name), f"{place}.{name}")
-            for name in {**logged, **given}
-        )
-        return next(filter(None, found), None)
-    if logged == given:
-        return None
-    return f"{place} is {logged!r:.200} in the log, and {given!r:.200} here"

@@ -16,7 +16,7 @@ _LONGEST_SECRET = 1 << 16  # characters searched beyond a cut
 
 # Fields whose values come from the user, the planner or a tool; and fields that lead to them.
 _COMPLAINTS = frozenset({"message", "reason"})
-_FREE = _COMPLAINTS | {"goal", "answer", "note", "ref", "arguments", "value", "patterns"}
+_FREE = _COMPLAINTS | {"goal", "answer", "note", "ref", "by", "arguments", "value", "patterns"}
 _NESTED = frozenset({"policy", "gates", "steps", "calls", "decision", "decisions"})
 
 

@@ -4,7 +4,7 @@ A field with a default may be left out of the line, except in a Budget. Every `i
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal, TypeAlias, dataclass_transform
 
 from harness_spec import Json
@@ -14,7 +14,7 @@ from harness_spec.loop import Budget, Choice, Ending, Limit
 Positive: TypeAlias = Annotated[int, 1]  # the minimum
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Value:
     # Optional fields that are required when another field has a certain value.
     NEEDS: ClassVar[Mapping[tuple[str, str], tuple[str, ...]]] = {}
@@ -91,6 +91,8 @@ class Event(Record):
 
     seq: int
     at_ms: int
+    # On the first event after they have changed: the hooks and keys that guard the calls, by name.
+    safeguards: tuple[str, ...] | None = field(default=None, kw_only=True)
 
 
 class SessionStart(Event):
@@ -183,6 +185,10 @@ class SessionComplete(Event):
     ending: Ending
 
 
+class SessionMessage(Event):
+    message: Json
+
+
 class GateOutcome(Record):
     call: str
     turn: int
@@ -205,6 +211,9 @@ class AttemptError(Record):
 
 class Restored(Record):
     time: str = ""
+    # After a deploy that changed either, both as they are from here on.
+    policy: Policy | None = None
+    tools: Mapping[str, Tool] | None = None
 
 
 Answer: TypeAlias = ToolResult | ToolError
