@@ -110,7 +110,7 @@ class Deployed:
 
 
 def with_mail(tools, idempotent=False):
-    payer, reader = tools
+    paying, reading = tools
     return [
         replace(paying, timeout=5),
         reading,
