@@ -164,7 +164,8 @@ Check = Callable[[steps.LoopState, on.Event, steps.LoopState, on.Effects, bool],
 
 
 def _after(world: World, move: Move, check: Check) -> World:
-    state, tally = _state_of(world), world.tally
+    start = _state_of(world)
+    state, tally = start, world.tally
     if move.kind is Kind.RESTORE:
         state, tally = _restored(state), tally._replace(passed=False)
     else:
@@ -177,6 +178,8 @@ def _after(world: World, move: Move, check: Check) -> World:
                 state, effects = steps.step(before, work)
                 check(before, work, state, effects, False)
                 tally = _paid(tally, work, world.limits, move)
+    if state is start and tally is world.tally:
+        return world  # which spares the solver a check
     return World(cast(Limits, state.budget), *state[1:], tally)
 
 
