@@ -17,7 +17,8 @@ BUGS = [
     bug("is DONE and not session.closed", "is DONE", LEGAL),
     # What the log does not hold leaks into the session, which a restore then gets wrong.
     bug("session = state.session._replace(cause=pause.cause)",
-        "session = state.session._replace(cause=pause.cause, awaited=state.scratch.ready)", LEGAL),
+        "session = state.session._replace(cause=pause.cause, planned=state.scratch.announced)",
+        LEGAL),
 
     # A request is not recorded on the call; a failed call waits again.
     bug("now, state.scratch, _REQUESTED)", "now, state.scratch, state.call)", CALLS),
