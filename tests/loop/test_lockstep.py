@@ -108,7 +108,7 @@ class Watched:
         assert self.loop.state is self.state.session.state
         out = [s for s in log.store.slots.values() if s.state.standing is _step.Standing.REQUESTED]
         assert set(out) == set(log.store.awaited.values())
-        assert (len(log.store.waiting), len(out)) == self.state.session[5:7]
+        assert (len(log.store.waiting), len(out)) == self.state.session[:2]
         for slot in out:
             assert slot.call.arguments == self.approved[slot.call.id]
         folded = log.replayed(events)

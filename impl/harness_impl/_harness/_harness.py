@@ -237,9 +237,9 @@ class Harness:
             limits=policy.limits,
             reflect=self._reflect,
             max_refusals=policy.max_refusals,
-            journal=self._journal,
             clock=time.monotonic,
         )
+        self._loop._trust(self._journal)
         self._count = forgiving(policy.count_tokens)
         gates = (_NOTHING_REDACTED, *policy.gates) if redactor else policy.gates
         chain = GateChain(gates, cap=policy.output_cap, count=self._count)

@@ -50,6 +50,7 @@ class Engine:
         self.can_wait = True
         self.waiting_for: Topic | Do | None = None
         self.backlog: list[tuple[Effects, Slot]] = []  # hooks that have yet to hear of an outcome
+        self.lend: Callable[[Outcome], Outcome] = copy_outcome  # to `reflect`
         self._planner = planner
         self._reflect = reflect
         self._max_refusals = max_refusals
@@ -193,7 +194,7 @@ class Engine:
         if self._reflect is not None:
             calls = store.plan.steps[store.started - 1].calls
             try:
-                said = self._reflect([copy_outcome(store.outcomes[call.id]) for call in calls])
+                said = self._reflect([self.lend(store.outcomes[call.id]) for call in calls])
                 wish = None if said is None else Choice(said)
             except Exception as error:
                 await self._raised(Do.REFLECT, error)

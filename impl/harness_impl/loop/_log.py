@@ -8,7 +8,6 @@ from harness_impl.loop._copies import copy_event, record
 from harness_impl.loop._machine import StateMachine
 from harness_impl.loop._store import Slot, Store
 from harness_spec import Json, JsonObject
-from harness_spec._json import MAX_DEPTH, copy_json
 from harness_spec.loop import Budget, State, Trigger, Usage, _step
 from harness_spec.loop._events import Effects, Event
 from harness_spec.loop._step import LoopState, OutOfPlace, Stepped
@@ -16,7 +15,6 @@ from harness_spec.loop._step import LoopState, OutOfPlace, Stepped
 Journal: TypeAlias = Callable[[JsonObject], object]
 
 step = hot(_step.step)
-_EVENT_DEPTH = MAX_DEPTH + 5  # a plan's event holds arguments five levels down
 _STOPPED = (State.IDLE, State.DONE)
 _NO_CALL = _step.Call(_step.Standing.ANSWERED)
 
@@ -28,7 +26,7 @@ class Log:
         self.machine = StateMachine()
         self.events: list[JsonObject] = []  # only copies of these are handed out
         self._clock = clock
-        self._journal = journal
+        self.journal = journal  # it must not edit what it is handed
         self._origin: float | None = None  # when the session's clock read 0; None while it stands
 
     def feed(self, news: Event, slot: Slot | None = None) -> Effects:
@@ -37,7 +35,7 @@ class Log:
     def emit(self, kind: str, body: JsonObject) -> Effects:
         """Write an event ahead, then let it take effect. The store keeps `body`'s values."""
         event = {"seq": len(self.events), "type": kind, "at_ms": self.now_ms(), **body}
-        effects = self._take(event, self._journal)
+        effects = self._take(event, self.journal)
         if self.machine.state in _STOPPED:
             self._origin = None
         elif self._origin is None:
@@ -46,7 +44,7 @@ class Log:
 
     def replayed(self, events: Iterable[Json]) -> "Log":
         """The session that `events` describe, or a ValueError: a fold of the step over them."""
-        log = Log(self.state.budget, self._clock, self._journal)
+        log = Log(self.state.budget, self._clock, self.journal)
         for seq, given in enumerate(events):
             try:
                 event = copy_event(record(given))
@@ -67,7 +65,7 @@ class Log:
             where = f"in {self.machine.state} at this point"
             raise ValueError(f"{event['type']} cannot happen {where}") from None
         if journal is not None:
-            journal(record(copy_json(event, _EVENT_DEPTH)))
+            journal(event)
         self.store.keep(event, taken, slot)
         self.events.append(event)
         return self._become(stepped, slot)

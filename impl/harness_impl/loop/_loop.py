@@ -73,7 +73,8 @@ class Loop:
         if max_refusals is not None and (type(max_refusals) is not int or max_refusals < 1):
             raise ValueError(f"max_refusals must be 1 or more, not {max_refusals!r}")
         budget = budget_of(Limits() if limits is None else expect(Limits, limits, "limits"))
-        self._log = Log(budget, clock or time.monotonic, journal)
+        copying = None if journal is None else lambda event: journal(copy_event(event))
+        self._log = Log(budget, clock or time.monotonic, copying)
         self._engine = Engine(self._log, planner, reflect, max_refusals)
         self._busy = _Busy()
 
@@ -173,6 +174,10 @@ class Loop:
             self._admit(Input.CLOSE, "close")
             await self._engine.catch_up()
             await self._engine.carry_out((Completed(Ending.CLOSED),))
+
+    def _trust(self, journal: Journal) -> None:
+        """For the harness, whose journal and `reflect` only read, and so need no copies."""
+        self._log.journal, self._engine.lend = journal, lambda outcome: outcome
 
     def _admit(self, given: Input, what: str) -> None:
         paused = self._log.store.pause is not None

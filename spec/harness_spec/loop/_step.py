@@ -58,9 +58,10 @@ from harness_spec.loop._table import (
 )
 from harness_spec.loop._values import Budget, Choice, Ending, Limit, Topic, Usage, Work
 
-# These two run for every call. Each is proved to meet its contract on all inputs, so only their
+# These run for every call or step. Each is proved to meet its contract on all inputs, so only their
 # bodies run here, under the step's own contract.
 _forbidding, _next_state = unwrap(_decisions.forbidding), unwrap(_table.next_state)
+_reflect, _leave_executing = unwrap(_decisions.reflect), unwrap(_decisions.leave_executing)
 
 
 class OutOfPlace(ValueError):
@@ -78,18 +79,18 @@ class Due(IntEnum):
 
 
 class Session(NamedTuple):
+    waiting: int = 0  # calls of the step, not yet requested
+    awaited: int = 0  # requested, not yet answered
+    tool_calls: int = 0
+    refusals: int = 0  # in a row
     state: State = IDLE
     paused_in: State = IDLE  # IDLE unless it is paused
     cause: Cause = Cause.ERROR  # of the last pause
     due: Due = Due.PLAN
     steps_left: int = 0  # of the plan, not yet started
-    waiting: int = 0  # calls of the step, not yet requested
-    awaited: int = 0  # requested, not yet answered
     turns: int = 0
-    tool_calls: int = 0
     model_requests: int = 0
     errors: int = 0
-    refusals: int = 0  # in a row
     planned: bool = False  # the planner has given a step or an answer
     bad_call: bool = False  # in this step
     deferred: bool = False  # a call was handed back, and the session has yet to pause for that
@@ -147,10 +148,10 @@ def step(state: LoopState, event: Event) -> Stepped:
     match event:  # the three that every call needs come first
         case on.Tick():
             return _tick(state, event)
-        case Mark.REQUESTED:
-            return _requested(state)
         case Result():
             return _answered(state, event)
+        case Mark.REQUESTED:
+            return _requested(state)
         case Guards():
             return _guarded(state, event)
         case on.Finished():
@@ -159,7 +160,7 @@ def step(state: LoopState, event: Event) -> Stepped:
             return state, _raised(state.session, event.effect)
         case on.Reflected():
             left, bad_call = state.session.steps_left > 0, state.session.bad_call
-            return state, (on.StepEnded(_decisions.reflect(left, bad_call, event.wish)),)
+            return state, (on.StepEnded(_reflect(left, bad_call, event.wish)),)
     return _apply(state, event)
 
 
@@ -212,7 +213,7 @@ def _execute(state: LoopState, tick: on.Tick) -> Stepped:
             if scratch.checked or not tick.guarded:  # with no hooks, the first pass has no work
                 return state, REQUEST
             return state._replace(scratch=scratch._replace(ready=scratch.ready + 1)), ()
-    trigger = _decisions.leave_executing(scratch.ready > 0, limit is not None)
+    trigger = _leave_executing(scratch.ready > 0, limit is not None)
     if trigger is Trigger.REQUEST:
         return state._replace(scratch=Scratch(checked=True)), ()
     return state, _pause_for(limit) if trigger is Trigger.PAUSE and limit else (Do.REFLECT,)
@@ -324,9 +325,7 @@ _AFTER_STEP = {Choice.NEXT: Due.START_STEP, Choice.REPLAN: Due.PLAN, Choice.FINI
 def _requested(state: LoopState) -> Stepped:
     was = state.session
     _expect(state.call.standing in _REQUESTABLE)
-    now = was._replace(
-        waiting=was.waiting - 1, awaited=was.awaited + 1, tool_calls=was.tool_calls + 1
-    )
+    now = _counted(was, was.waiting - 1, was.awaited + 1, was.tool_calls + 1, was.refusals)
     state = LoopState(state.budget, now, state.scratch, _REQUESTED)
     return (state, ()) if was.state is AWAITING_TOOL else _move(state, Trigger.REQUEST, now)
 
@@ -342,15 +341,21 @@ def _answered(state: LoopState, result: Result) -> Stepped:
         return LoopState(state.budget, now, state.scratch, call), effects
     _expect(was.state is AWAITING_TOOL and state.call.standing == Standing.REQUESTED)
     if result is Result.VALUE:
-        now, effects = was._replace(awaited=was.awaited - 1, refusals=0), (Topic.AFTER_TOOL_CALL,)
+        now = _counted(was, was.waiting, was.awaited - 1, was.tool_calls, refusals=0)
+        effects = (Topic.AFTER_TOOL_CALL,)
     elif result is Result.DEFERRED:
-        now = was._replace(awaited=was.awaited - 1, waiting=was.waiting + 1, deferred=True)
-        now, call, effects = now._replace(tool_calls=was.tool_calls - 1), Call(Standing.ALLOWED), ()
+        now = _counted(was, was.waiting + 1, was.awaited - 1, was.tool_calls - 1, was.refusals)
+        now, call, effects = now._replace(deferred=True), Call(Standing.ALLOWED), ()
     else:
         now = _failed(was, result)._replace(awaited=was.awaited - 1)
         effects = (Topic.AFTER_TOOL_CALL, Topic.ON_ERROR)
     state = LoopState(state.budget, now, state.scratch, call)
     return _move(state, Trigger.ANSWER, now, effects) if now.awaited == 0 else (state, effects)
+
+
+def _counted(was: Session, waiting: int, awaited: int, tool_calls: int, refusals: int) -> Session:
+    """`_replace` for the first four fields. It runs twice for every call, and is much faster."""
+    return Session(waiting, awaited, tool_calls, refusals, *was[4:])
 
 
 def _failed(session: Session, result: Result) -> Session:
