@@ -1,6 +1,7 @@
 """Hands each line to the judges that it concerns, and forgets each call as it ends."""
 
 from collections.abc import Callable
+from typing import cast
 
 from harness_impl._log import records
 from harness_spec._internal import Finding, canonical
@@ -129,6 +130,13 @@ class Auditor:
     def _restored(self, line: int, record: records.Restored) -> None:
         self._session.interrupted()
         self._live.clear()
+        # A deploy may add tools. Whatever else it has changed is still held to the header.
+        known = cast(dict[str, records.Tool], self._header.tools)
+        added = {name: tool for name, tool in (record.tools or {}).items() if name not in known}
+        known.update(added)
+        self._invariants.add_tools(added)
+        if record.policy is not None:
+            self._gates.add_tools(added, record.policy)
         for timeline in self._timelines.values():
             timeline.tell(line, record)
 

@@ -1,5 +1,8 @@
 """A log's verdicts, attempts and rows, as facts for the gate judge."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 from harness_impl._log import MARKER, records
 from harness_impl.gate._gates import finder
 from harness_spec import Json
@@ -54,6 +57,14 @@ class Gates:
         output = trace.Output(None, tokens, tokens) if entry.ending == "ok" else None
         self._see(trace.Ended(entry.line, output, rows))
         self._asked.discard(entry.line)
+
+    def add_tools(self, names: Collection[str], policy: records.Policy) -> None:
+        """Take from a later `policy` what it says of these new tools, and nothing else."""
+        old, new = self.judge.setup, _setup(policy)
+        listed = tuple(name for name in new.allowed or () if name in names)
+        shares = {name: share for name, share in new.shares.items() if name in names}
+        allowed = None if old.allowed is None else (*old.allowed, *listed)
+        self.judge.setup = replace(old, allowed=allowed, shares={**old.shares, **shares})
 
     def next_batch(self) -> None:
         """The rest of a split step is gated after the first part's rows are booked."""

@@ -4,6 +4,7 @@ The judges follow a call only while its lines make sense. The monitors are told 
 and every attempt as it stands in the log, whatever the call's verdict and its ending say.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -35,6 +36,9 @@ class Invariants:
         self._unsafe = {name for name, tool in header.tools.items() if not tool.idempotent}
         self._breaches = breaches
         self._forget()
+
+    def add_tools(self, tools: Mapping[str, records.Tool]) -> None:
+        self._unsafe.update(name for name, tool in tools.items() if not tool.idempotent)
 
     def _forget(self) -> None:
         """So that memory stays flat. The auditor fails any line about a call of an earlier plan."""

@@ -3,6 +3,7 @@
 The judge is given no arguments, since a log cannot tell a hook's edit from any other change.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 
@@ -17,6 +18,8 @@ from harnesscheck._audit.log.values import Breaches
 
 _FEATURES = frozenset({"batches", "close", "review", "step-ids"})
 _LIFTED = 2**62  # the extension that stands for a limit taken away
+
+_NEED_A_REST = ("session.start", "session.resume", "session.message")
 
 STOPS = {"aborted": Act.ABORT, "blocked": Act.CRASH, "rejected": None}
 
@@ -34,11 +37,18 @@ class Session:
         self._asking = False  # a model request has had no commit yet
         self._draft: records.PlanDraft | None = None
         self.reviews = Reviews(breaches)
-        self._has_errors = self._has_worked = False
+        self._has_errors = self._has_worked = self._answered = False
+        self._used: Counter[type] = Counter()  # events, by type
+        self._origin = 0  # on the session's clock, when the user's latest message came
 
     def event(self, record: records.Event, is_open: bool) -> None:
         """`is_open`: the call that the event names is waiting for its result."""
-        kind, seq, self._at = TYPES[type(record)], record.seq, record.at_ms
+        kind, seq = TYPES[type(record)], record.seq
+        if isinstance(record, records.SessionMessage) and self._answered:
+            kind = "session.start"  # of a new run, which gets a judge of its own
+            self._forget_run(record.at_ms)
+        self._at = record.at_ms - self._origin
+        self._used[type(record)] += 1
         message = f"this is event {seq} where {self._next_seq} is due: one was added or removed"
         self._breaches.demand(rules.EVENTS_APPEND_ONLY, seq == self._next_seq, message)
         self._next_seq = seq + 1
@@ -49,6 +59,10 @@ class Session:
             self._tell(record, is_open)
             self._see(trace.Logged(self._events, (trace.Event(kind),)))
             self._events += 1
+
+    def _forget_run(self, at_ms: int) -> None:
+        self._judge, self.state, self._events, self._origin = None, State.IDLE, 0, at_ms
+        self._has_errors = self._has_worked = self._answered = False
 
     def interrupted(self) -> None:
         """A model request that has had no reply still counts."""
@@ -64,7 +78,7 @@ class Session:
             timely = accepts(self.state, self.paused, given)
             standing = "has not started" if fresh else "is paused" if self.paused else "has ended"
         else:
-            timely, standing = kind not in ("session.start", "session.resume"), "is under way"
+            timely, standing = kind not in _NEED_A_REST, "is under way"
         message = f"{kind} in a session that {standing}"
         return self._breaches.demand(rules.LEGAL_TRANSITIONS, timely, message)
 
@@ -72,6 +86,8 @@ class Session:
         match record:
             case records.SessionStart():
                 self._start(record.limits)
+            case records.SessionMessage():
+                self._run(self._left())
             case records.PlanRequest():
                 if self._asking:
                     self._planned(None)
@@ -108,6 +124,15 @@ class Session:
         message = "the session started under other limits than the header's"
         self._breaches.demand(rules.BUDGET_NEVER_OVERSPENT, limits == self._limits, message)
         self._limits = limits
+        self._run(limits)
+
+    def _left(self) -> Budget:
+        count = self._used
+        used = count[records.StepStart], count[records.ToolCall], self._origin
+        pairs = zip(astuple(self._limits), (*used, count[records.PlanRequest]), strict=True)
+        return Budget(*(limit and max(limit - spent, 0) for limit, spent in pairs))
+
+    def _run(self, limits: Budget) -> None:
         self._judge = Judge(trace.Setup((), limits, subscribers=0), _FEATURES, self._breaches)
         self._see(trace.Gave(self._at, Input.RUN))
 
@@ -149,7 +174,7 @@ class Session:
         self._breaches.demand(rules.FOLLOWS_PLAN, given is due, message)
         if given is Ending.CLOSED:
             self._see(trace.Gave(self._at, Input.CLOSE))
-        self.paused = False
+        self.paused, self._answered = False, given is not Ending.CLOSED
         self._returned(State.DONE, None)
 
     def _hooked(self, state: State, topic: Topic, name: str, act: Act) -> None:

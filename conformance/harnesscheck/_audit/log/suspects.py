@@ -12,15 +12,16 @@ _UNKNOWN = ("timeout", "interrupted", "cancelled", "internal", "unfinished")
 
 class Suspects:
     def __init__(self, header: Header, idempotent: Collection[str]) -> None:
-        self._safe = {name for name, tool in header.tools.items() if tool.idempotent}
-        self._safe.update(idempotent)
+        self._tools, self._safe = header.tools, idempotent  # a restore may add to the tools
         # By tool and arguments: the call whose outcome is unknown, and the line that said so.
         self._doubts: dict[tuple[str, str], tuple[str, int]] = {}
 
     def see(self, entry: Entry, line: int) -> str | None:
         """Why the call that has ended on this line is a suspect, if it is one."""
         in_doubt = entry.ending in _UNKNOWN and (entry.unknown or entry.live)
-        if entry.tool in self._safe or not entry.attempts or not (self._doubts or in_doubt):
+        tool = self._tools.get(entry.tool)
+        safe = entry.tool in self._safe or (tool is not None and tool.idempotent)
+        if safe or not entry.attempts or not (self._doubts or in_doubt):
             return None
         same = (entry.tool, normal(canonical(entry.arguments)))
         why, since = self._doubts.get(same, ("", 0))

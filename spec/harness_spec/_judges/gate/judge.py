@@ -48,7 +48,7 @@ class Judge:
 
     def __init__(self, setup: Setup, features: Collection[str], search: Search = re.search) -> None:
         self.judgement = Judgement()
-        self._setup, self._features, self._search = setup, features, search
+        self.setup, self._features, self._search = setup, features, search
         self._at = -1
         self._open: dict[int, OpenCall] = {}
         self._last_decided: int | None = None
@@ -87,9 +87,9 @@ class Judge:
             self._before_batch = self._ledger
         now, then = self._ledger, self._before_batch
         ledgers = [] if now is None or then is None else [now] if now is then else [now, then]
-        bound = expectations(self._setup, call, ledgers, self._search)
+        bound = expectations(self.setup, call, ledgers, self._search)
         self._open[call.call] = OpenCall(
-            self.judgement, self._setup, self._features, call, bound, self._at
+            self.judgement, self.setup, self._features, call, bound, self._at
         )
 
     def _evidence(self, call: OpenCall, fact: Fact) -> None:
@@ -183,7 +183,7 @@ class Judge:
                 call.check(rule, right, message, at=self._at)
 
     def _cut(self, call: OpenCall, output: trace.Output) -> None:
-        cap, budget, whole = self._setup.cap, self._setup.budget, output.tokens or 0
+        cap, budget, whole = self.setup.cap, self.setup.budget, output.tokens or 0
         if cap is not None and output.kept is not None and max(whole, output.kept) > cap:
             message = f"showed {_tokens(output.kept)} of its output, over the cap of {cap}"
             call.check(rules.TRUNCATES_AFTER_RUN, output.kept <= cap, message, at=self._at)
@@ -198,7 +198,7 @@ class Judge:
 
     def _limit(self) -> int | None:
         """The most that may be shown of the next result."""
-        cap, budget = self._setup.cap, self._setup.budget
+        cap, budget = self.setup.cap, self.setup.budget
         most = budget if cap is None else cap
         if most is None or self._ledger is None:
             return most
@@ -207,7 +207,7 @@ class Judge:
     def _follow(self, rows: Sequence[Row]) -> None:
         for row in rows:
             sound = row.turn >= 0 and row.tokens >= 0
-            self._ledger = self._ledger.plus(row, self._setup) if self._ledger and sound else None
+            self._ledger = self._ledger.plus(row, self.setup) if self._ledger and sound else None
 
 
 def _rows(rows: Sequence[Row]) -> str:
