@@ -13,7 +13,7 @@ class Audited(NamedTuple):
 
     @property
     def rules(self):
-        return [violation["rule"] for violation in self.report["violations"]]
+        return sorted(violation["rule"] for violation in self.report["violations"])
 
     @property
     def verdict(self):

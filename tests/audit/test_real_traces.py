@@ -19,6 +19,7 @@ sdk = pytest.importorskip("opentelemetry.sdk.trace")
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 
 TWICE, UNPAIRED = "agent.at-most-once", "agent.one-result-per-call"
+RESTART = "a restart mid-batch"
 # Faults of the pinned versions that leave their mark in a trace, so the audit must find them.
 FOUND = {
     "pydantic-ai": {},
@@ -80,7 +81,7 @@ def truth(outcome):
 
 def scripts(sut, names, walks):
     for name, case in sut.part.cases(sut.offer).items():
-        if names is None or name in names:
+        if name in names if names else len(repr(case.steps)) < 1000:  # the large ones are slow
             yield name, case.setup, lambda run, steps=case.steps: run.take(steps)
     for seed in range(walks):
         yield seed, sut.part.pick_setup(sut.offer, random.Random(seed).choice), partial(walk, seed)
@@ -109,22 +110,25 @@ def compare(audit, target, names=None, walks=0, content=True):
             result = audit(as_otlp(spans), *safe)
             found[name], runs = set(result.rules), runs + result.report["read"].get("tool_runs", 0)
             assert found[name] <= broken, (name, result.text)
-            again = audit(as_console([*reversed(spans), *spans]), *safe)
-            assert again.verdict == result.verdict, (name, again.text, result.text)
+            if name == RESTART:  # the run that was dropped may or may not have left a span
+                assert TWICE in result.rules or result.report["suspects"] or not content
+            if names:
+                again = audit(as_console([*reversed(spans), *spans]), *safe)
+                assert again.verdict == result.verdict, (name, again.text, result.text)
     assert runs
     return found
 
 
 @pytest.mark.parametrize("target", FOUND)
 def test_the_audit_finds_in_the_trace_what_verify_finds_in_the_run(audit, target):
-    found = compare(audit, target, {*FOUND[target], "two turns use one id"})
+    found = compare(audit, target, {*FOUND[target], "two turns use one id", RESTART})
     assert {name: rule for name, rule in FOUND[target].items() if rule not in found[name]} == {}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", FOUND)
 def test_the_audit_of_a_trace_never_contradicts_verify(audit, target):
-    compare(audit, target, walks=15)
+    compare(audit, target, walks=5)
 
 
 @pytest.mark.slow

@@ -94,6 +94,24 @@ CASES = {
         run(2, conversation="a", error="TimeoutError"),
         run(3, conversation="a", trace=2),
     ),
+    "a call that runs after a kill": (
+        SUSPECT,
+        agent(8, "a", parent=9),
+        chat(1, [USER], calls("c1"), parent=8),
+        run(3, conversation="a", trace=2),
+    ),
+    "a call that runs after a cancel": (
+        SUSPECT,
+        agent(8, "a", error="CancelledError"),
+        chat(1, [USER], calls("c1"), parent=8),
+        run(3, conversation="a", trace=2),
+    ),
+    "a call that runs after a pause": (
+        CLEAN,
+        agent(8, "a"),
+        chat(1, [USER], calls("c1"), parent=8),
+        run(3, conversation="a", trace=2),
+    ),
     "a retry after some other error": (SUSPECT, run(2, error="ValueError"), run(3)),
     "a new call after a timeout": (SUSPECT, run(2, error="TimeoutError"), run(3, "c2")),
     "a new call after a result that tells of a timeout": (

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
 from operator import itemgetter
 
-from harnesscheck._audit.traces.conventions import AGENT, MODEL, OTHER, TOOL, Span
+from harnesscheck._audit.traces.conventions import AGENT, CANCELLED, MODEL, OTHER, TOOL, Span
 
 _BATCH = 5_000
 
@@ -23,7 +23,7 @@ class Groups:
         self._count = 0
 
     def add(self, key: str, span: Span) -> None:
-        self._waiting[key].append(span[:4] if span.role >= AGENT else span[:])
+        self._waiting[key].append(span[:4] if span.role >= AGENT and not span.ending else span[:])
         self._count += 1
         if self._count % _BATCH == 0:
             self._flush()
@@ -68,6 +68,7 @@ def _of_interest(trace: str, spans: list[Span]) -> Iterator[Span]:
     names = {span.conversation for span in spans} - {""}
     only = names.pop() if len(names) == 1 else ""
     above: dict[str, tuple[str, str, Span | None]] = {}
+    cut_off = all(span.ending == CANCELLED for span in spans if not span.parent)
     kept, outer = [], set()
     for span in by_id.values():
         if span.role in (AGENT, OTHER):
@@ -77,7 +78,9 @@ def _of_interest(trace: str, spans: list[Span]) -> Iterator[Span]:
             outer.add(wrapper.id)
             span = _merged(wrapper, span)
         conversation = only or span.conversation or conversation
-        kept.append(Span._make((span.id, span.parent, conversation, *span[3:-2], trace, agent)))
+        kept.append(
+            Span._make((span.id, span.parent, conversation, *span[3:-3], trace, agent, cut_off))
+        )
     kept = [span for span in kept if span.id not in outer] if outer else kept
     orphans = [span for span in kept if span.parent and span.parent not in by_id]
     return iter(_without_strays(kept, orphans) if orphans else kept)

@@ -68,6 +68,7 @@ class Span(NamedTuple):
     # Filled in once the whole trace is known.
     trace: str = ""
     agent: str = ""  # the nearest agent span above it
+    cut_off: bool = False  # its trace has no root, as after a kill, or one that was cancelled
 
 
 def read(span: Exported, file: int, line: int, idempotent: Collection[str]) -> Span:
@@ -80,6 +81,8 @@ def read(span: Exported, file: int, line: int, idempotent: Collection[str]) -> S
     if not operation and not kind:
         role = TOOL if get("gen_ai.tool.name") else MODEL if get("gen_ai.request.model") else OTHER
     if role in (AGENT, OTHER):
+        if not span.parent and (failed := failure(span)) and _CANCEL.search("".join(failed)):
+            return Span(span.id, "", conversation, role, ending=CANCELLED)
         return Span(span.id, span.parent, conversation, role)
     source = "OpenInference" if kind else "GenAI"
     more = _run(span) if role == TOOL else ("", "", "", OK, "", *_request(span, idempotent))

@@ -1,7 +1,7 @@
 """Holds one conversation's spans against the rules."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from harness_spec._internal import agent
@@ -26,11 +26,14 @@ class Judge:
         self._found.counts["conversation"] += 1
         self._histories(asked, has_runs=bool(by_tool))
         requests = None
+        cut_off = {c[1:3]: span for span in asked if span.cut_off for c in span.replied or ()}
         for tool, recorded in sorted(by_tool.items()):
             runs = once_each(recorded) if len(recorded) > 1 else recorded
             self._found.counts["tool run"] += len(runs)
             if tool in self._idempotent:
                 continue
+            if cut_off:
+                self._resumed(runs, asked, cut_off)
             unclear = 0
             if len(runs) > 1:
                 requests = requests or Requests(asked)
@@ -87,6 +90,22 @@ class Judge:
                 self._found.suspects.add(self._place(first), text)
             if first.arguments and runs[-1].ending in (CANCELLED, TIMED_OUT, IN_DOUBT):
                 doubts[first.arguments] = runs[-1]
+
+    def _resumed(
+        self, runs: Sequence[Span], asked: Sequence[Span], cut_off: Mapping[tuple[str, str], Span]
+    ) -> None:
+        """A run that is killed leaves no span, so all that shows is a call that outlived a kill."""
+        recorded = Counter(run.call for run in runs)
+        issued = Counter(call[1:3] for span in asked for call in span.replied or ())
+        for run in runs:
+            call = run.tool, run.call
+            request = cut_off.get(call)
+            if request and not run.cut_off and recorded[run.call] == issued[call] == 1:
+                text = (
+                    f"the call {run.call:.60} to {run.tool:.60} was issued in trace {request.trace}, "
+                    "which breaks off as after a kill or a cancel; it may have run there too"
+                )
+                self._found.suspects.add(self._place(run), text)
 
     def _place(self, span: Span) -> Place:
         return Place(self._files[span.file], span.line, span.conversation, span.trace, span.id)
