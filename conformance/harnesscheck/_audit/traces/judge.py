@@ -102,8 +102,8 @@ class Judge:
             request = cut_off.get(call)
             if request and not run.cut_off and recorded[run.call] == issued[call] == 1:
                 text = (
-                    f"the call {run.call:.60} to {run.tool:.60} was issued in trace {request.trace}, "
-                    "which breaks off as after a kill or a cancel; it may have run there too"
+                    f"the call {run.call:.60} to {run.tool:.60} may have run before: trace "
+                    f"{request.trace} issued it, and breaks off as after a kill or a cancel"
                 )
                 self._found.suspects.add(self._place(run), text)
 
