@@ -23,8 +23,6 @@ from unittest import mock
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky
-from hypothesis.internal.conjecture import providers
-from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
@@ -36,7 +34,7 @@ from hypothesis.stateful import (
 
 from harness_spec import RULES
 from harness_spec._internal import Finding
-from harnesscheck._core.errors import AbortedRun
+from harnesscheck._core.errors import AbortedRun, UsageError
 from harnesscheck._core.part import Pick, Scenario, SomePart
 from harnesscheck._search.run import Outcome, Run, SystemUnderTest
 from harnesscheck._search.searcher import Searcher
@@ -239,8 +237,21 @@ class _GiveUp(BaseException):
 def _no_local_constants() -> Iterator[None]:
     # Hypothesis mixes in literals from whichever modules happen to be imported. The same seed
     # would then search differently from one process to the next.
-    with mock.patch.object(providers, "_get_local_constants", Constants, create=True):
+    try:
+        from hypothesis.internal.conjecture import providers
+        from hypothesis.internal.constants_ast import Constants
+
+        patch = mock.patch.object(providers, "_get_local_constants", Constants)
+        patch.start()
+    except (ImportError, AttributeError) as error:
+        raise UsageError(
+            f"Hypothesis {hypothesis.__version__} has changed an internal that harnesscheck uses "
+            f"({error}); upgrade harnesscheck, or install 'hypothesis<=6.177.3'"
+        ) from None
+    try:
         yield
+    finally:
+        patch.stop()
 
 
 def _as_code(value: object) -> str:
