@@ -67,4 +67,4 @@ def test_a_scenario_and_its_trace_survive_json(name):
 def test_every_rule_holds_on_the_reference(effort):
     reports = verified(REFERENCE, effort)
     assert having("holds", reports) == set(reports)
-    assert len(reports) == 19
+    assert len(reports) == 20

@@ -38,7 +38,7 @@ class Client:
     """Talks to a server in this process."""
 
     def __init__(self, target):
-        self.server = Server(InProcess(target))
+        self.server = Server(InProcess(target, served=True))
 
     def __enter__(self):
         return self

@@ -21,7 +21,7 @@ from harnesscheck._verify.verify import verify
 from stateful_tests.suite import mutants_of
 from tests.wire.support import ROOT, cli, command
 
-OFFERS = InProcess(reference).offers
+OFFERS = InProcess(reference, served=True).offers
 
 
 def saved_scenarios(name):
@@ -186,7 +186,7 @@ class Validated(InProcess):
 def test_no_faulty_target_makes_an_honest_world_look_impossible(part):
     for mutant in mutants_of(part)[::4]:
         settings = Settings((part,), (mutant.rule,), "quick", shard=(0, 1000))  # the fixed cases
-        assert verify(Here(Validated(mutant.target)), "test", settings).parts[0].steps
+        assert verify(Here(Validated(mutant.target, served=True)), "test", settings).parts[0].steps
 
 
 def test_an_impossible_fact_ends_the_command_with_status_2(tmp_path):

@@ -19,7 +19,7 @@ def lax(setup):
     return reference.gate(replace(setup, allowed=frozenset(setup.tools)))
 
 
-server = Server(InProcess(type(reference)(gate=lax, task=reference.task)))
+server = Server(InProcess(type(reference)(gate=lax, task=reference.task), served=True))
 for line in sys.stdin.buffer:
     if b'"part":"task"' in line:
         print("its last words", file=sys.stderr, flush=True)

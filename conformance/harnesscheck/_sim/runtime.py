@@ -92,13 +92,14 @@ class Runtime(ABC, Generic[Fact]):
         seen = len(self._facts)
         self._run(ms, (lambda: len(self._facts) > seen) if until_fact else bool)
 
-    def call(self, function: Callable[[], _T | Awaitable[_T]]) -> _T:
+    def call(self, function: Callable[[], _T | Awaitable[_T]], jobs: int = 1) -> _T:
         """Run a sync or async function on the loop, letting time pass if it waits.
 
-        Its exception is raised here. If it never returns, that is an AbortedRun.
+        Its exception is raised here. If it never returns, that is an AbortedRun. It is waited for
+        as long as `jobs` separate calls would be.
         """
         task = self.spawn(resolve(function))
-        self._run(self.patience_ms, task.done)
+        self._run(self.patience_ms * jobs, task.done)
         if not task.done():
             raise AbortedRun("the target never returned, though it had nothing left to wait for")
         return task.result()

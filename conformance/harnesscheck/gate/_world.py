@@ -145,12 +145,13 @@ class GateWorld:
             self._runs.clear()
             self._asks.clear()
             chain = cast(port.WholeList, self._build())
-        report, error = self._attempt(partial(chain.run, [_fresh(call) for call in self._calls]))
+        calls = [_fresh(call) for call in self._calls]
+        report, error = self._attempt(partial(chain.run, calls), len(calls) // 100 + 1)
         return None if error else snapshot(report), error
 
-    def _attempt(self, work: Callable[[], object]) -> tuple[object, str]:
+    def _attempt(self, work: Callable[[], object], calls: int = 1) -> tuple[object, str]:
         try:
-            return self._runtime.call(work), ""
+            return self._runtime.call(work, calls), ""
         except (AbortedRun, AdapterError):
             raise
         except Exception as error:
