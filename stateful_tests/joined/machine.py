@@ -1,19 +1,27 @@
-"""A stateful machine for the joined harness: plans, results, time, reviews, cancels and crashes."""
+"""A stateful machine for the joined harness: plans, results, time, reviews, cancels and crashes.
+
+The spec's monitors are its invariants, checked after every step. At teardown the session is run
+to its end, and the three judges and the audit see all of it. A plan is a list of steps, a step is
+a list of calls, and a call is (tool, payee, what the hooks do with it).
+"""
 
 import itertools
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from harness_impl import Allow, Call, Edit, Harness, Limits, Policy, PullRequest, Reject, Step
 from harness_impl._log.records import SessionPause
 from harness_impl.gate import Budget, PerToolBudget, Recency, Regex, Whitelist
 from harness_spec.dispatch._trace import Ending
+from harness_spec.gate._invariants import RefusalNeverInLedger, RunsOnlyIfAllowed
 from stateful_tests.joined import verdict
-from stateful_tests.joined.world import Process, Truth
+from stateful_tests.joined.monitors import gate_breach
+from stateful_tests.joined.world import TIMEOUT_MS, Process, Truth
 
 GATES = [
     Whitelist(["pay", "read", "wire", "gone"]),
@@ -22,21 +30,14 @@ GATES = [
     Budget(60),
     PerToolBudget({"read": 30}),
 ]
-policies = st.builds(
-    Policy,
-    gates=st.just(GATES),
-    limits=st.builds(
-        Limits,
-        turns=st.sampled_from([None, None, 2]),
-        tool_calls=st.sampled_from([None, 2, 3]),
-        seconds=st.sampled_from([None, None, 4]),
-        model_requests=st.sampled_from([None, None, 2]),
-    ),
-    max_refusals=st.sampled_from([None, 2]),
-    output_cap=st.just(25),
-    max_attempts=st.sampled_from([2, 3]),
-    concurrency=st.sampled_from([1, 2]),
-    timeout=st.just(3.0),
+limits = st.fixed_dictionaries(
+    {},
+    optional={
+        "turns": st.just(2),
+        "tool_calls": st.sampled_from([2, 3]),
+        "seconds": st.just(4),
+        "model_requests": st.just(2),
+    },
 )
 calls = st.sampled_from(
     [
@@ -49,15 +50,14 @@ calls = st.sampled_from(
     ]
 )
 plans = st.lists(st.lists(calls, max_size=3), min_size=1, max_size=2)
-endings = st.sampled_from(
-    [Ending.RETURNS_NULL] * 3 + [Ending.TRANSIENT] * 2 + [Ending.CRASHES, Ending.OWN_TIMEOUT]
-)
+endings = st.sampled_from(["returns_null"] * 3 + ["transient"] * 2 + ["crashes", "own_timeout"])
+DECISIONS = ("allow", "reject", "edit")
 
 SEEN = Counter()  # the situations that arose, over all runs
 
 
 class JoinedHarness(RuleBasedStateMachine):
-    """Every rule fits every state as well as it can, so that few steps are wasted."""
+    harness = Harness  # a mutant puts its own here
 
     def __init__(self):
         super().__init__()
@@ -65,31 +65,75 @@ class JoinedHarness(RuleBasedStateMachine):
         self._numbers, self._lives = itertools.count(1), itertools.count(1)
         self.truth, self.process = Truth(), None
 
-    @initialize(policy=policies, plan=plans)
-    def start(self, policy, plan):
-        self.policy = policy
-        self._spawn(Harness, b"")
+    @invariant()
+    def refusal_never_in_ledger(self):
+        assert not (breach := self._gate_breach(RefusalNeverInLedger())), breach
+
+    @invariant()
+    def unsafe_timeout_never_retries(self):
+        handlers = self.truth.handlers
+        assert not (breach := handlers.breaches.get(handlers.no_retry)), breach
+
+    @invariant()
+    def runs_only_if_allowed(self):
+        assert not (breach := self._gate_breach(RunsOnlyIfAllowed())), breach
+
+    @invariant()
+    def at_most_once(self):
+        handlers = self.truth.handlers
+        assert not (breach := handlers.breaches.get(handlers.at_most_once)), breach
+
+    @initialize(
+        limits=limits,
+        max_refusals=st.sampled_from([None, 2]),
+        max_attempts=st.sampled_from([2, 3]),
+        concurrency=st.sampled_from([1, 2]),
+        plan=plans,
+    )
+    def start(self, limits, plan, **settings):
+        self.policy = Policy(
+            gates=GATES,
+            limits=Limits(**limits),
+            output_cap=25,
+            timeout=TIMEOUT_MS / 1000,
+            **settings,
+        )
+        self._spawn(self.harness, b"")
         self._go_on()
-        self._plan(plan)
+        self.give_plan(plan)
 
-    @rule(plan=plans, which=st.integers(0, 2), ending=endings, words=st.sampled_from([0, 40]))
-    def serve(self, plan, which, ending, words):
-        """Give the session what it waits for: a plan, a handler's end, a back-off's, a resume."""
-        process = self.process
-        if process.request is not None:
-            self._plan(plan)
-        elif process.waiting:
-            process.waiting[which % len(process.waiting)].set_result((ending, words))
-            process.settle()
-        elif process.run is not None:
-            process.settle(700)
-        else:
-            self._go_on(which)
+    @precondition(lambda self: self.process.request is not None)
+    @rule(plan=plans)
+    def give_plan(self, plan):
+        steps = [Step([self._call(*call) for call in step]) for step in plan]
+        self.process.request.set_result(steps)
+        self.process.settle()
 
-    @rule(plan=plans, turns=st.lists(st.tuples(st.integers(0, 2), endings), min_size=2, max_size=4))
-    def serve_several(self, plan, turns):
+    @precondition(lambda self: self.process.waiting)
+    @rule(which=st.integers(0, 2), ending=endings, words=st.sampled_from([0, 40]))
+    def end_handler(self, which, ending, words):
+        waiting = self.process.waiting
+        waiting[which % len(waiting)].set_result((Ending(ending), words))
+        self.process.settle()
+
+    @precondition(lambda self: self.process.run is None and self.process.harness.state != "DONE")
+    @rule(decision=st.sampled_from(DECISIONS))
+    def resume(self, decision):
+        """With more budget if a limit is reached, and with `decision` if a review is open."""
+        self._go_on(decision)
+
+    @rule(plan=plans, turns=st.lists(st.tuples(st.integers(0, 2), endings), min_size=1, max_size=4))
+    def carry_on(self, plan, turns):
+        """Give the session whatever it waits for, a few times over, so that runs get far."""
         for which, ending in turns:
-            self.serve(plan, which, ending, 0)
+            if self.process.request is not None:
+                self.give_plan(plan)
+            elif self.process.waiting:
+                self.end_handler(which, ending, 40 * (which == 2))
+            elif self.process.run is not None:
+                self.process.settle(700)
+            else:
+                self._go_on(DECISIONS[which])
 
     @rule(ms=st.sampled_from([700, 3100]), plan=plans)
     def wait(self, ms, plan):
@@ -127,14 +171,15 @@ class JoinedHarness(RuleBasedStateMachine):
         synced = content.index(b"\n", max(content.rfind(b'"attempt.start"'), 0)) + 1
         self.process.drop()
         self.truth.history = ()
-        self._spawn(Harness.restore, content[: max(len(content) - lost, synced)])
+        self._spawn(self.harness.restore, content[: max(len(content) - lost, synced)])
         self._go_on()
         if plan is not None:
             self._keep_busy(plan)
 
     def teardown(self):
         try:
-            if self.process is not None:
+            # Hypothesis tears down after a failure too, and a second one would hide the first.
+            if self.process is not None and sys.exception() is None:
                 self._drain()
                 self._judge()
         finally:
@@ -153,17 +198,17 @@ class JoinedHarness(RuleBasedStateMachine):
         if self.process.run is None:
             self._go_on()
         if self.process.request is not None:
-            self._plan(plan)
-
-    def _plan(self, plan):
-        steps = [Step([self._call(*call) for call in step]) for step in plan]
-        self.process.request.set_result(steps)
-        self.process.settle()
+            self.give_plan(plan)
 
     def _call(self, tool, to, hook):
-        return Call(tool, {"n": next(self._numbers), "to": to, "hook": hook})
+        n = next(self._numbers)
+        self.truth.handlers.planned(tool, n)
+        return Call(tool, {"n": n, "to": to, "hook": hook})
 
-    def _go_on(self, choice=0):
+    def _gate_breach(self, monitor):
+        return gate_breach(monitor, self._log.read_bytes(), self.process.harness, self.truth)
+
+    def _go_on(self, decision="allow"):
         harness = self.process.harness
         stop = harness.pending
         if harness.state == "DONE":
@@ -173,7 +218,8 @@ class JoinedHarness(RuleBasedStateMachine):
         elif stop is not None and stop.reason == "review":
             call = stop.calls[0]
             edit = Edit(call.id, {**call.arguments, "to": "mallory"})
-            going = harness.resume(decision=[Allow(call.id), Reject(call.id), edit][choice])
+            decisions = {"allow": Allow(call.id), "reject": Reject(call.id), "edit": edit}
+            going = harness.resume(decision=decisions[decision])
         elif stop is not None and stop.limit:
             going = harness.resume(
                 extend=Limits(turns=1, tool_calls=2, seconds=9, model_requests=1)
@@ -189,10 +235,12 @@ class JoinedHarness(RuleBasedStateMachine):
             if process.harness.state == "DONE" and not process.waiting:
                 process.runtime.call(process.harness.drain)
                 return
-            self.serve([], 0, Ending.RETURNS_NULL, 0)
+            self.carry_on([], [(0, "returns_null")])
         raise AssertionError("the session does not end")
 
     def _judge(self):
+        for check in self.invariants:
+            check.function(self)
         harness = self.process.harness
         records, audited = verdict.audited(self._log.read_bytes())
         verdict.check_timing(self.policy, self.truth)

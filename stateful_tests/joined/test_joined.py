@@ -35,10 +35,6 @@ def search(examples, number=0, phases=(Phase.generate, Phase.shrink)):
     )
 
 
-def test_the_joined_harness_breaks_no_rule():
-    search(30)
-
-
 @pytest.mark.slow
 def test_the_joined_harness_breaks_no_rule_in_a_search_that_reaches_every_situation():
     SEEN.clear()

@@ -13,7 +13,9 @@ from harness_spec.dispatch import CODES
 from harness_spec.dispatch import _trace as trace
 from harness_spec.dispatch._trace import Ending, Manner
 from harnesscheck._sim.runtime import VirtualRuntime
+from stateful_tests.joined.monitors import Handlers
 
+TIMEOUT_MS = 3000
 SCHEMA = {"type": "object", "properties": {"to": {"type": "string"}}}
 TOOLS = (
     trace.ToolSpec("pay", SCHEMA),
@@ -36,6 +38,7 @@ class Truth:
         self.outputs = {}  # by key
         self.history = ()  # as the planner was last shown it
         self.lives = []  # each process's dispatch facts
+        self.handlers = Handlers({t.name for t in TOOLS if not t.idempotent}, TIMEOUT_MS)
 
 
 class Process:
@@ -87,6 +90,7 @@ class Process:
         exited = {fact.attempt for fact in self.facts if isinstance(fact, trace.Exited)}
         for attempt in sorted(started - exited):
             self._note(trace.Exited, attempt, Ending.CANCELLED)
+        self.truth.handlers.power_cut(self.runtime.now_ms)
         self.facts, self.truth = [], Truth()
         self.runtime.close()
 
@@ -137,6 +141,7 @@ class Process:
         self._attempts += 1
         number, order = self._attempts, self.runtime.loop.create_future()
         note(trace.Started, number, tool, {"n": arguments["n"]})
+        attempt = self.truth.handlers.started(self.runtime.now_ms, tool, arguments["n"])
         self.waiting.append(order)
         ending, words = Ending.CANCELLED, 0
         try:
@@ -144,6 +149,7 @@ class Process:
         finally:
             self.waiting.remove(order)
             self.truth.endings[key].append(ending)
+            self.truth.handlers.exited(self.runtime.now_ms, attempt, ending)
             note(trace.Exited, number, ending)
         if ending in _ERRORS:
             raise _ERRORS[ending]("failed")
