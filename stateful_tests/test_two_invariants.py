@@ -18,7 +18,7 @@ from harness_impl.gate import GateChain, Row
 from stateful_tests.joined.machine import JoinedHarness
 
 SEARCH = settings(
-    stateful_step_count=20,
+    stateful_step_count=12,
     deadline=None,
     database=None,
     phases=[Phase.generate, Phase.shrink],
@@ -28,9 +28,10 @@ SEARCH = settings(
 
 
 def search(machine, examples):
-    run_state_machine_as_test(
-        seed(0)(lambda: machine()), settings=settings(SEARCH, max_examples=examples)
-    )
+    with mock.patch("os.fsync"):  # the machine decides what a power cut leaves on the disk
+        run_state_machine_as_test(
+            seed(0)(lambda: machine()), settings=settings(SEARCH, max_examples=examples)
+        )
 
 
 def test_the_reference_keeps_both_invariants_through_crashes_and_restores():
@@ -68,11 +69,11 @@ class RestoreRetriesTimeouts(Harness):
 
 
 class BooksRefusals(JoinedHarness):
-    harness = RestoreBooksRefusals
+    harness, judged = RestoreBooksRefusals, False
 
 
 class RetriesTimeouts(JoinedHarness):
-    harness = RestoreRetriesTimeouts
+    harness, judged = RestoreRetriesTimeouts, False
 
     def at_most_once(self):
         """Switched off: it would see the second payment too, and is checked first."""

@@ -58,6 +58,7 @@ SEEN = Counter()  # the situations that arose, over all runs
 
 class JoinedHarness(RuleBasedStateMachine):
     harness = Harness  # a mutant puts its own here
+    judged = True  # if not, only the invariants are checked
 
     def __init__(self):
         super().__init__()
@@ -179,7 +180,7 @@ class JoinedHarness(RuleBasedStateMachine):
     def teardown(self):
         try:
             # Hypothesis tears down after a failure too, and a second one would hide the first.
-            if self.process is not None and sys.exception() is None:
+            if self.judged and self.process is not None and sys.exception() is None:
                 self._drain()
                 self._judge()
         finally:

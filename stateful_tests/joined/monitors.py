@@ -52,8 +52,9 @@ def gate_breach(monitor, log, harness, truth):
     for row in harness.ledger:
         unbooked[row.tool] -= 1
         left_over += [row] * (unbooked[row.tool] < 0)
-    for number, record in enumerate(map(json.loads, log.splitlines()), 1):
-        decisions = record["decisions"] if record["type"] == "gate.outcome" else ()
+    outcomes = (json.loads(line) for line in log.splitlines() if b'"gate.outcome"' in line)
+    for number, record in enumerate(outcomes, 1):
+        decisions = record["decisions"]
         if denials := [GateDecision(d["gate"], False, "") for d in decisions if not d["allowed"]]:
             ran = truth.entries.get(f"{harness.session}/{record['call']}")
             facts = [Asked(number, 0, "", {}), Decided(number, 0, "", False, tuple(denials))]
