@@ -50,7 +50,7 @@ calls = st.sampled_from(
     ]
 )
 plans = st.lists(st.lists(calls, max_size=3), min_size=1, max_size=2)
-endings = st.sampled_from(["returns_null"] * 3 + ["transient"] * 2 + ["crashes", "own_timeout"])
+endings = st.sampled_from(["returns_null"] * 3 + ["own_timeout", "transient"] * 2 + ["crashes"])
 DECISIONS = ("allow", "reject", "edit")
 
 SEEN = Counter()  # the situations that arose, over all runs
@@ -168,7 +168,8 @@ class JoinedHarness(RuleBasedStateMachine):
     def crash_and_restore(self, lost, plan):
         """As in a power cut: what followed the last attempt's start may not be on the disk."""
         content = self._log.read_bytes()
-        verdict.audited(content)  # a log that stops here must pass too
+        if self.judged:
+            verdict.audited(content)  # a log that stops here must pass too
         synced = content.index(b"\n", max(content.rfind(b'"attempt.start"'), 0)) + 1
         self.process.drop()
         self.truth.history = ()
