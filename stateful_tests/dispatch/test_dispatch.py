@@ -88,6 +88,7 @@ def test_a_queued_charge_that_starts_after_its_deadline_is_a_violation():
 def test_the_naive_dispatchers_faults_are_found_unaided_and_shrunk():
     found = violated(check(naive_dispatcher.target, "dispatch", fixed_cases=False))
     assert {rule: len(example.scenario.steps) for rule, example in found.items()} == {
+        "dispatch.at-most-once": 2,
         DOUBLE_RUN: 2,
         RACE: 3,
         "dispatch.key-remembers-unknown": 3,

@@ -115,3 +115,24 @@ def test_a_timeline_shows_a_long_wait_and_the_lifetime_that_it_outlasts():
     premise, lines = told(run(Sound.target(), *steps))
     assert "key_lifetime=60s" in premise
     assert lines[4:6] == ["(150s pass)", 'call #2 asks for charge(amount=1) with key "k"']
+
+
+@pytest.mark.parametrize(
+    ("faulty", "steps", "advice"),
+    [
+        (
+            mutants.KeepsKeysForEver,
+            (charge(1, key="k"), Finish(1), Advance(150_000), charge(2, key="k")),
+            "Store an expiry",
+        ),
+        (
+            mutants.DropsUndeclaredArguments,
+            (replace(charge(1), arguments={"amount": 1, "x": 1}),),
+            "drop none",
+        ),
+        (mutants.UnwrapsAListOfOne, (charge(1), Finish(1, Ending.RETURNS_LIST)), "unchanged"),
+    ],
+)
+def test_the_advice_fits_the_fault_where_a_rule_can_fail_in_several_ways(faulty, steps, advice):
+    (finding,) = run(faulty.target(), *steps).findings
+    assert advice in finding.fix

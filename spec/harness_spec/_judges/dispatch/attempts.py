@@ -128,4 +128,5 @@ def _overlap(
     keyed = execution.first.request.key is not None
     rule = rules.KEY_REMEMBERS_UNKNOWN if keyed else rules.UNSAFE_TIMEOUT_NEVER_RETRIES
     unless = (rules.TIMEOUT_ENFORCED, rules.UNSAFE_TIMEOUT_NEVER_RETRIES)
-    return history.fail(rule, message, when.fact, execution.shared, unless)
+    fix = "" if keyed else "Treat a cancel in mid-attempt like a timeout: never run the call again."
+    return history.fail(rule, message, when.fact, execution.shared, unless, fix)

@@ -8,6 +8,10 @@ from harness_spec.dispatch._trace import Answered, Manner
 from harness_spec.dispatch._values import CODES, Kind
 
 _CODES = {kind.value: code for kind, code in CODES.items()}
+_ADMIT_VALID_CALLS = (
+    "Refuse only what the tool's name or schema rules out. If your schemas come from signatures "
+    "and refuse undeclared arguments, declare the feature `derived-schemas`."
+)
 _REFUSALS = {
     Kind.NOT_FOUND.value: (rules.UNKNOWN_TOOL, "the tool is not registered"),
     Kind.SCHEMA.value: (rules.SCHEMA_BEFORE_HANDLER, "the arguments do not fit the schema"),
@@ -82,6 +86,7 @@ def _over_budget(history: History, call: Call, charged: bool = False) -> bool:
 def _judge_unattempted(
     history: History, execution: Execution, call: Call, answer: Answered
 ) -> None:
+    fix = ""
     if answer.kind == Kind.BUDGET_EXCEEDED:
         rule, reason = rules.BUDGET_YIELDS, "some of the budget is left"
     elif call.contested or execution.previous is not None:
@@ -90,6 +95,7 @@ def _judge_unattempted(
         return
     elif answer.kind in _REFUSALS:
         rule, reason = _REFUSALS[answer.kind][0], "its tool exists and its arguments are valid"
+        fix = _ADMIT_VALID_CALLS
     elif answer.kind == Kind.TIMEOUT and answer.at > call.start.at:
         rule, reason = rules.TIMEOUT_ENFORCED, "it was only queued"
     elif history.families[call.family][0] is not execution and (
@@ -98,9 +104,12 @@ def _judge_unattempted(
         rule, reason = rules.KEY_IS_CALLERS, "it never ran, and shares no key with its twin"
     else:
         rule, reason = rules.ENVELOPE_TRUTHFUL, "its handler never ran"
+        fix = "Answer a valid call only from an attempt of its own, or from its key."
         if answer.kind is not None:
             reason += "; if it was turned away on purpose, declare the feature `sheds-load`"
-    history.fail(rule, f"{told(answer)}, although {reason}", call.end.fact, execution.shared)
+    history.fail(
+        rule, f"{told(answer)}, although {reason}", call.end.fact, execution.shared, fix=fix
+    )
 
 
 def _may_refuse_arguments(history: History, call: Call) -> bool:
@@ -153,8 +162,9 @@ def _names_the_outcome(
         history.check(rules.TIMEOUT_ENFORCED, True, "", call.end.fact, execution.shared)
     truthful = answer.kind is not None or last.returned(answer.result)
     message = f"{told(answer)} that its last attempt did not return"
+    fix = "Put the value that the handler returned into the envelope, unchanged."
     return history.check(
-        rules.ENVELOPE_TRUTHFUL, truthful, message, call.end.fact, execution.shared
+        rules.ENVELOPE_TRUTHFUL, truthful, message, call.end.fact, execution.shared, fix=fix
     )
 
 

@@ -100,4 +100,5 @@ def _judge_stray(history: History, stray: Attempt) -> None:
             history.fail(rules.UNKNOWN_TOOL, message, stray.start.fact)
             return
     message = f"{name} gets the arguments {arguments:.80}, which no call to it had"
-    history.fail(rules.SCHEMA_BEFORE_HANDLER, message, stray.start.fact)
+    fix = "Hand the handler the arguments as they came: convert none, add none and drop none."
+    history.fail(rules.SCHEMA_BEFORE_HANDLER, message, stray.start.fact, fix=fix)

@@ -101,7 +101,8 @@ def _judge_recall(
     shed = history.was_shed(call)
     if call.start.at > last_use + _LIFETIMES_UNTIL_GONE * setup.key_lifetime_ms and not shed:
         message = f"{told(answer)} from key {call.request.key!r}, which has long expired"
-        history.fail(rules.KEY_EXPIRES, message, call.end.fact)
+        fix = "Store an expiry with each key, and treat a key that is past it as absent."
+        history.fail(rules.KEY_EXPIRES, message, call.end.fact, fix=fix)
     elif _is_fresh(history, source, call.end.at):
         rule = _memory_rule(source, prior, call.end)
         stored = answer.kind is None and prior.returned(answer.result)
