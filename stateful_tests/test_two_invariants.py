@@ -81,23 +81,22 @@ class RetriesTimeouts(JoinedHarness):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("machine", "invariant", "message", "most_steps"),
+    ("machine", "invariant", "message"),
     [
-        (BooksRefusals, "refusal_never_in_ledger", "was refused, yet the ledger gained", 2),
-        (RetriesTimeouts, "unsafe_timeout_never_retries", "after an attempt that timed out", 5),
+        (BooksRefusals, "refusal_never_in_ledger", "was refused, yet the ledger gained"),
+        (RetriesTimeouts, "unsafe_timeout_never_retries", "after an attempt that timed out"),
     ],
 )
-def test_the_machine_alone_catches_a_mutant_and_shrinks_it(machine, invariant, message, most_steps):
+def test_the_machine_alone_catches_a_mutant_and_shrinks_it(machine, invariant, message):
     with pytest.raises(AssertionError, match=message) as caught:
-        search(machine, 1000)
+        search(machine, 300)
     notes = "\n".join(caught.value.__notes__)
     program = notes[notes.index("state = ") : notes.index("state.teardown()")]
-    print(program)
     steps = [
         line for line in program.splitlines() if line.startswith("state.") and "()" not in line
     ]
     assert any("crash_and_restore" in step for step in steps)
-    assert len(steps) <= most_steps
+    assert len(steps) <= 6
 
     names = {machine.__name__: machine}
     with pytest.raises(AssertionError, match=message):

@@ -95,8 +95,9 @@ def _judge_execution(history: History, execution: Execution) -> None:
 def _judge_stray(history: History, stray: Attempt) -> None:
     name, arguments = stray.family
     for call in history.calls:
-        if call.refusal is Kind.NOT_FOUND and call.family[1] == arguments:
-            message = f"{name} runs for a call to the unknown tool {call.request.tool!r}"
+        if call.family[1] == arguments and call.request.tool != name:
+            which = "unknown" if call.refusal is Kind.NOT_FOUND else "other"
+            message = f"{name} runs for a call to the {which} tool {call.request.tool!r}"
             history.fail(rules.UNKNOWN_TOOL, message, stray.start.fact)
             return
     message = f"{name} gets the arguments {arguments:.80}, which no call to it had"
