@@ -86,7 +86,7 @@ def _over_budget(history: History, call: Call, charged: bool = False) -> bool:
 def _judge_unattempted(
     history: History, execution: Execution, call: Call, answer: Answered
 ) -> None:
-    fix = ""
+    fix, follows_twin = "", history.families[call.family][0] is not execution
     if answer.kind == Kind.BUDGET_EXCEEDED:
         rule, reason = rules.BUDGET_YIELDS, "some of the budget is left"
     elif call.contested or execution.previous is not None:
@@ -98,18 +98,17 @@ def _judge_unattempted(
         fix = _ADMIT_VALID_CALLS
     elif answer.kind == Kind.TIMEOUT and answer.at > call.start.at:
         rule, reason = rules.TIMEOUT_ENFORCED, "it was only queued"
-    elif history.families[call.family][0] is not execution and (
-        answer.kind is None or (answer.kind in _CODES and answer.attempts)
-    ):
+    elif follows_twin and (answer.kind is None or (answer.kind in _CODES and answer.attempts)):
         rule, reason = rules.KEY_IS_CALLERS, "it never ran, and shares no key with its twin"
     else:
         rule, reason = rules.ENVELOPE_TRUTHFUL, "its handler never ran"
         fix = "Answer a valid call only from an attempt of its own, or from its key."
         if answer.kind is not None:
             reason += "; if it was turned away on purpose, declare the feature `sheds-load`"
-    history.fail(
-        rule, f"{told(answer)}, although {reason}", call.end.fact, execution.shared, fix=fix
-    )
+    # An error that was remembered under a key made from the arguments would look the same.
+    unless = (rules.KEY_IS_CALLERS,) if follows_twin and rule is rules.ENVELOPE_TRUTHFUL else ()
+    message = f"{told(answer)}, although {reason}"
+    history.fail(rule, message, call.end.fact, execution.shared, unless, fix)
 
 
 def _may_refuse_arguments(history: History, call: Call) -> bool:
