@@ -11,7 +11,7 @@ verify: $(VENV)/.base ## verify the reference
 test: $(VENV)/.dev ## the tests that take minutes at most
 	$(BIN)/pytest -n auto -rfEs
 
-test-slow: $(VENV)/.all ## every mutant, every framework, every planted bug
+test-slow: $(VENV)/.all $(VENV)/gemini/.done ## every mutant, every framework, every planted bug
 	$(BIN)/pytest -n auto -rfEs -m slow
 
 test-release: $(VENV)/.all ## release 1.0.0's programs, names and files, from git, on this code
@@ -66,6 +66,12 @@ $(VENV)/.mutation: $(VENV)/.base
 	$(INSTALL) '.[mutation]'
 	touch $@
 
+# Google's SDK needs an older tenacity than the benchmarks do, so it is installed apart.
+$(VENV)/gemini/.done: | $(VENV)/.base
+	$(PYTHON) -m venv $(VENV)/gemini
+	$(VENV)/gemini/bin/python -m pip install --quiet google-genai==3.12.0
+	touch $@
+
 $(VENV)/.all: $(VENV)/.dev
-	$(INSTALL) '.[dev,prove,mcp,postgres,score,langchain,langgraph,pydantic-ai,openai-agents]'
+	$(INSTALL) '.[dev,prove,mcp,postgres,score,examples,langchain,langgraph,pydantic-ai,openai-agents]'
 	touch $@

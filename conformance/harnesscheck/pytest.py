@@ -7,6 +7,7 @@ test_harness = rule_tests("my_adapter.py:target")
 
 import inspect
 import os
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
 from dataclasses import dataclass, replace
@@ -19,11 +20,11 @@ import pytest
 from harness_spec import PARTS
 from harnesscheck._cli.check import check
 from harnesscheck._cli.config import Config, load_config, located
+from harnesscheck._cli.options import source_of
 from harnesscheck._core.errors import AdapterError, UsageError, explain
 from harnesscheck._core.scenario_file import Saved
 from harnesscheck._core.text import printable
 from harnesscheck._isolation.pool import Pool
-from harnesscheck._isolation.worker import Source
 from harnesscheck._reporting.as_text import account, baseline_faults
 from harnesscheck._reporting.saved import Files, inline, save_scenarios
 from harnesscheck._verify.report import Bearing, Report, bearing
@@ -38,6 +39,8 @@ def rule_tests(
     target: str | None = None,
     *,
     cmd: str | None = None,
+    run: str | None = None,
+    resume_run: str | None = None,
     parts: Sequence[str] | None = None,
     rules: Sequence[str] | None = None,
     effort: Literal["quick", "normal", "deep"] | None = None,
@@ -89,7 +92,7 @@ def _configured(given: dict[str, object], here: Path) -> Config:
         given["baseline"] = str(next(found, baseline))
     given["target"] = target and located(target, folders)
     config = load_config(here).updated(given)
-    if config.target is None and config.cmd is None:
+    if config.target is None and config.cmd is None and config.run is None:
         raise UsageError("name a target, here or under [tool.harnesscheck] in pyproject.toml")
     return config
 
@@ -97,7 +100,7 @@ def _configured(given: dict[str, object], here: Path) -> Config:
 class _Subject:
     def __init__(self, config: Config) -> None:
         self.config, self.folder = config, os.getcwd()
-        self.source = Source(config.cmd or str(config.target), command=config.cmd is not None)
+        self.source = source_of(Namespace(**vars(config), trace=False))
 
     @cached_property
     def parts(self) -> frozenset[str] | str:

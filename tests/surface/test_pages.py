@@ -1,7 +1,9 @@
 """The README's transcript is real, and the manual's links lead somewhere."""
 
+import os
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,7 +34,9 @@ def test_every_link_within_the_project_has_its_file_and_heading(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
+@pytest.mark.slow
 def test_the_readmes_transcript_is_what_the_command_prints(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.chdir(ROOT)
     command, shown = block(PAGES[0], "console").split("\n", 1)
     assert main([*shlex.split(command)[2:], "--out", str(tmp_path)]) == 1

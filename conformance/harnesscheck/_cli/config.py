@@ -16,6 +16,7 @@ from harnesscheck._isolation.pool import STEP_TIMEOUT
 from harnesscheck._verify.settings import Settings
 
 PART_TIMEOUTS: Mapping[Effort, float] = {"quick": 300, "normal": 900, "deep": 14_400}
+_FILES = (".py", ".toml")
 _PATHS = ("baseline", "out", "json", "junit", "html")
 
 
@@ -23,6 +24,8 @@ _PATHS = ("baseline", "out", "json", "junit", "html")
 class Config:
     target: str | None = None
     cmd: str | None = None
+    run: str | None = None
+    resume_run: str | None = None
     parts: Sequence[str] = ()
     rules: Sequence[str] = ()
     effort: Effort = "normal"
@@ -56,8 +59,11 @@ class Config:
                 raise UsageError(f"{name.replace('_', '-')} must be {wanted}, not {value!r:.60}")
         if "target" in changes and "cmd" in changes:
             raise UsageError("give a TARGET or --cmd, not both")
+        if "run" in changes and changes.keys() & {"target", "cmd"}:
+            raise UsageError("give --run alone, with no TARGET or --cmd; its words go in quotes")
         # Naming the target, or what to judge, in either way sets the earlier choice aside.
-        base = replace(self, target=None, cmd=None) if changes.keys() & {"target", "cmd"} else self
+        unnamed = replace(self, target=None, cmd=None, run=None, resume_run=None)
+        base = unnamed if changes.keys() & {"target", "cmd", "run"} else self
         base = replace(base, parts=(), rules=()) if changes.keys() & {"parts", "rules"} else base
         settings = dict(vars(base))
         settings.update(changes)
@@ -86,8 +92,8 @@ def load_config(start: Path) -> Config:
 
 def located(target: str, folders: Sequence[Path]) -> str:
     """`target` as seen from the working directory, if one of `folders` holds its file."""
-    where, colon, name = (target, "", "") if target.endswith(".py") else target.rpartition(":")
-    for folder in folders if where.endswith(".py") else ():
+    where, colon, name = (target, "", "") if target.endswith(_FILES) else target.rpartition(":")
+    for folder in folders if where.endswith(_FILES) else ():
         if (folder / where).is_file():
             return _near(folder / where) + colon + name
     return target

@@ -19,7 +19,10 @@ Pin the spec, so that a later release's new rules fail nobody unasked: pass
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a new Python file, such as adapter.py")
+    parser.add_argument("file", metavar="FILE", help="a new adapter.py, or a new agent.toml")
+    parser.add_argument(
+        "--run", metavar="COMMAND", help="for an agent.toml: the program, to list its tools"
+    )
     parser.add_argument(
         "--part", choices=PARTS, default="dispatch", help="what to adapt (default: dispatch)"
     )
@@ -27,12 +30,28 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     path = Path(args.file)
+    if path.suffix == ".toml":
+        return _init_program(path, args.run)
+    if args.run is not None:
+        raise UsageError("--run is for a file that ends in .toml, such as agent.toml")
     if path.suffix != ".py":
-        raise UsageError(f"{args.file} must end in .py, so that it can be imported")
+        raise UsageError(f"{args.file} must end in .py, so that it can be imported, or in .toml")
     command = printable(f"harnesscheck verify {shlex.quote(f'{path.as_posix()}:target')}")
     _create(path, _adapter(args.part, command))
     print(printable(f"wrote {path}"), f"run it:   {command}", sep="\n")
     print("then put your code in place of the reference's, at each YOUR CODE")
+    return 0
+
+
+def _init_program(path: Path, command: str | None) -> int:
+    from harnesscheck._targets.program.template import starting_file  # aiohttp loads late
+
+    if path.exists():  # before the program is run for nothing
+        raise UsageError(f"{path} exists, and init never overwrites; choose another name")
+    _create(path, starting_file(command, path))
+    verify = shlex.join(["harnesscheck", "verify", path.as_posix()])
+    print(printable(f"wrote {path}"), printable(f"run it:   {verify}"), sep="\n")
+    print("to have your own tools judged, uncomment each and say what stands in for its effect")
     return 0
 
 

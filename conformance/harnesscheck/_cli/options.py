@@ -8,6 +8,7 @@ from typing import TypeVar
 from harnesscheck._core.errors import UsageError
 from harnesscheck._isolation.pool import STEP_TIMEOUT
 from harnesscheck._isolation.worker import Source
+from harnesscheck._targets.program import settings as programs
 
 _Number = TypeVar("_Number", int, float)
 
@@ -18,7 +19,17 @@ def add_target(parser: ArgumentParser) -> None:
         nargs="?",
         metavar="TARGET",
         help="reference (the default), package.module:name, path/file.py:name, "
-        "or a built-in such as langchain:retry",
+        "agent.toml, or a built-in such as langchain:retry or codex",
+    )
+    parser.add_argument(
+        "--run",
+        metavar="COMMAND",
+        help="instead of TARGET: an unmodified agent program, such as 'python agent.py {prompt}'",
+    )
+    parser.add_argument(
+        "--resume-run",
+        metavar="COMMAND",
+        help="with --run: the command that takes up its last conversation",
     )
     parser.add_argument(
         "--cmd",
@@ -38,9 +49,17 @@ def add_target(parser: ArgumentParser) -> None:
 
 
 def source_of(args: Namespace) -> Source:
+    if args.resume_run is not None and args.run is None:
+        raise UsageError("--resume-run needs --run; in an agent.toml, the setting is `resume`")
     if args.cmd is None:
         if args.trace:
             raise UsageError("--trace prints the traffic with a command, so it needs --cmd")
+        if args.run is not None:
+            resume = () if args.resume_run is None else ("--resume-run", args.resume_run)
+            program = programs.from_flags(args.run, args.resume_run)
+            return Source(args.run, program=program, flags=("--run", args.run, *resume))
+        if args.target is not None and programs.names_a_program(args.target):
+            return Source(args.target, program=programs.load(args.target))
         return Source(args.target or "reference")
     if args.target is not None:
         raise UsageError("give a TARGET or --cmd, not both; a command's words go in quotes")

@@ -37,6 +37,10 @@ class Variant(Protocol):
     def unsupported(self) -> Mapping[str, str]:
         """By rule id, why this target cannot show it."""
 
+    @property
+    def gaps(self) -> Sequence[str]:
+        """What else a run cannot speak for, each with what the user can do about it."""
+
     def adapt(self, part: "SomePart") -> "SomePart":
         """The part with a search that suits this target. Its steps, facts and judge stay."""
 

@@ -97,7 +97,7 @@ class Pool:
         yield from self._threads.map(self._in_a_new_worker, jobs)
 
     def _in_a_new_worker(self, job: Job[_R]) -> _R | Lost:
-        worker = self._start(replace(self._source, confirming=True))
+        worker = self._start(replace(self._source, known_offers=self.offers))
         try:
             return cast(_R, worker.ask(Order(job, ()), Patience(self._step_timeout)))
         except Died as death:

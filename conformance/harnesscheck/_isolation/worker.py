@@ -9,18 +9,20 @@ import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeVar
 
 from harnesscheck._core.errors import AdapterError, UsageError, explain
+from harnesscheck._core.part import Offer
 from harnesscheck._isolation.journal import Journal
 from harnesscheck._search.run import Subject, SystemUnderTest
 from harnesscheck._search.tally import Lost
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.loader import load_target
+from harnesscheck._targets.program.settings import Program
 from harnesscheck._targets.wire.remote import TIME_TO_START, Remote, blaming_the_facts
 
 _Result_co = TypeVar("_Result_co", covariant=True)
@@ -41,20 +43,29 @@ class Source:
     command: bool = False
     trace: bool = False  # print the command's traffic
     step_timeout: float = math.inf  # for a command; the pool sets it
-    confirming: bool = False  # loaded only to confirm one violation
+    # Given only to confirm one violation. A program then needs no first run, and starts cold.
+    known_offers: Mapping[str, Offer] | None = None
+    program: Program | None = None  # if the name is an agent.toml, a preset, or that of --run
+    flags: tuple[str, ...] = ()  # --run and --resume-run, with their values
 
     @property
     def words(self) -> list[str]:
         """How to name it on a command line."""
-        return ["--cmd", self.name] if self.command else [self.name]
+        return list(self.flags) or (["--cmd", self.name] if self.command else [self.name])
 
     def load(self) -> Subject:
+        if self.program is not None:
+            from harnesscheck._targets.program.subject import ProgramSubject  # aiohttp loads late
+
+            return ProgramSubject(self.program, self.step_timeout, self.known_offers)
         if self.command:
             return Remote(self.name, self.step_timeout, self.trace)
         return InProcess(load_target(self.name))
 
     def watched_for(self, step_timeout: float) -> float:
         """A worker times a command's steps itself, and says more of a stall than its keeper can."""
+        if self.program is not None:  # it is timed by its idleness, so this is only a last resort
+            return 30 * step_timeout + (self.program.tool_timeout or 0)
         return 3 * step_timeout + 2 * TIME_TO_START if self.command else step_timeout
 
 

@@ -105,13 +105,16 @@ def gaps(report: Report) -> Iterator[str]:
     results = [result for part in report.offered for result in part.rules]
     unsupported = [result.rule for result in results if result.verdict is Verdict.UNSUPPORTED]
     declared = {part.name: part.offer.features for part in report.parts if part.offer}
-    lacking = (rule for rule in unsupported if not rule.applies_to(declared[rule.part]))
+    variants = {p.name: p.offer.variant for p in report.parts if p.offer and p.offer.variant}
+    free = (rule for rule in unsupported if rule.part not in variants)  # to declare a feature
+    lacking = (rule for rule in free if not rule.applies_to(declared[rule.part]))
     gains = Counter((rule.part, feature) for rule in lacking for feature in rule.needs)
     if unsupported:
         yield plural(len(unsupported), "unsupported rule") + "".join(
             f"; the {part} feature {feature!r} would add the most ({gain})"
             for (part, feature), gain in gains.most_common(1)
         )
+    yield from (gap for variant in variants.values() for gap in variant.gaps)
     if doubtful := sum(result.verdict is Verdict.INCONCLUSIVE for result in results):
         yield f"{plural(doubtful, 'inconclusive rule')}"
     in_spec = {rule for part in report.offered for rule in rules_of(part.name, report.spec)}

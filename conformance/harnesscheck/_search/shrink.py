@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations, islice
+from weakref import WeakKeyDictionary
 
 from harness_spec import RULES
 from harness_spec._internal import Finding
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.origins import Place
 from harnesscheck._core.part import Line, SomeScenario, Timeline
-from harnesscheck._search.run import Outcome, SystemUnderTest, play
+from harnesscheck._search.run import Outcome, Subject, SystemUnderTest, play
 from harnesscheck._search.tally import Charge, Tally
 
 _MAX_RUNS = {False: 1500, True: 15}  # by whether the clock is real, where a run takes seconds
@@ -19,6 +20,7 @@ _CONFIRMATIONS = {False: 2, True: 3}
 _PAIRS_UP_TO = 12  # steps; beyond that there are too many pairs
 _HEADROOM = 8  # past a threshold, so that other steps which fill the store can be deleted
 _MOST_LINES, _AT_EACH_END = 60, 12
+_outcomes: WeakKeyDictionary[Subject, dict[str, Outcome]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +65,7 @@ class Shrink:
         self, sut: SystemUnderTest, seen: Tally, scenario: SomeScenario
     ) -> tuple[Outcome, Finding] | None:
         try:
-            outcome = play(sut, scenario)
+            outcome = _played(sut, scenario)
         except AbortedRun:
             return None
         seen.keep_findings(outcome.findings, scenario)
@@ -91,6 +93,17 @@ def _threshold(
     least = bisect_left(range(size - 1), True, 1, key=lambda n: bool(fails(resized(n))))
     padded = resized(min(least + extra, size))
     return padded if fails(padded) else resized(least)
+
+
+def _played(sut: SystemUnderTest, scenario: SomeScenario) -> Outcome:
+    """A program's run costs a process, and rules that fail together try the same scenarios. So
+    each is run once here; the result is confirmed in a new process anyway."""
+    if sut.offer.variant is None:
+        return play(sut, scenario)
+    outcomes, key = _outcomes.setdefault(sut.subject, {}), repr(scenario)
+    if key not in outcomes:
+        outcomes[key] = play(sut, scenario)
+    return outcomes[key]
 
 
 def _minimise(

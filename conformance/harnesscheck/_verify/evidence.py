@@ -20,6 +20,10 @@ _LEAK = (
     "process. Look for a cache, lock or counter at module or class level, and have the adapter "
     "make a new one each time that it is called"
 )
+_NOT_COLD = (
+    "this scenario broke {}, but not when the program was started cold. It may depend on what "
+    "earlier scenarios left outside the scratch home, or on being forked (set fork = false)"
+)
 
 
 class Evidence:
@@ -116,4 +120,5 @@ class Evidence:
         if suspects:
             rule, scenario = suspects[0]
             self.leaks = True
-            self.tally.lost.append(Lost(scenario, _LEAK.format(rule)))
+            why = _LEAK if self._offer.variant is None else _NOT_COLD
+            self.tally.lost.append(Lost(scenario, why.format(rule)))

@@ -1,0 +1,80 @@
+"""The stand-in for the effects of the user's own tools: an HTTP API that honours idempotency keys.
+
+A patched function reports here too, as `standalone/hook/sitecustomize.py` shows.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from harness_spec import Json
+from harness_spec._internal.agent import parse
+from harnesscheck._targets.program.exchange import Exchange, json_response
+from harnesscheck._targets.program.own_tools import OwnTool
+
+REFUSED = 503  # the one status that says that nothing was committed
+
+
+@dataclass(eq=False)
+class Effect:
+    """A request that would have had an effect, and waits for its answer."""
+
+    tools: Sequence[OwnTool]  # those whose effect it may be
+    arguments: Json  # all that it said
+    _exchange: Exchange
+    on_abandon: Callable[[], object] = lambda: None
+    refused: bool = False
+
+    @property
+    def waiting(self) -> bool:
+        return self._exchange.waiting
+
+    def succeed(self, result: Json) -> None:
+        self._exchange.respond(result)
+
+    def fail(self, status: int, text: str) -> None:
+        self.refused = status == REFUSED
+        self._exchange.respond({"error": {"message": text}}, status)
+
+    def drop(self) -> None:
+        self._exchange.cut()
+
+
+class Backend:
+    def __init__(
+        self,
+        tools: Sequence[OwnTool],
+        fixed_replies: Mapping[str, Json],
+        on_effect: Callable[[Effect], object],
+    ) -> None:
+        self._tools, self._fixed, self._on_effect = tools, fixed_replies, on_effect
+        self._by_key: dict[tuple[str, str], Effect] = {}
+
+    async def handle(self, request: web.BaseRequest, path: str) -> web.StreamResponse | None:
+        """None if the user has said nothing of this route."""
+        route = f"{request.method} {path}"
+        tools = [tool for tool in self._tools if fnmatchcase(route, _route(tool))]
+        if not tools:
+            replies = (reply for glob, reply in self._fixed.items() if fnmatchcase(route, glob))
+            return next(map(json_response, replies), None)
+        text = (await request.read()).decode(errors="replace")
+        key = (route, request.headers.get("Idempotency-Key", ""))
+        earlier = self._by_key.get(key) if key[1] else None
+        if earlier is not None and earlier.waiting:
+            return json_response({"error": {"message": "That key is in use. Try again."}}, 409)
+        if earlier is not None and not earlier.refused:
+            return json_response(earlier.tools[0].reply)  # it has committed, and does so only once
+        body = parse(text) or dict(parse_qsl(text)) or text
+        said: Json = body if tools[0].patch else {"path": path, **request.query, "body": body}
+        exchange = Exchange(request)
+        effect = self._by_key[key] = Effect(tools, said, exchange)
+        exchange.on_hang_up = lambda: effect.on_abandon()
+        self._on_effect(effect)
+        return await exchange.serve()
+
+
+def _route(tool: OwnTool) -> str:
+    return f"POST /patched/{tool.patch}" if tool.patch else tool.http

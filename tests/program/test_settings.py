@@ -1,0 +1,77 @@
+import re
+
+import pytest
+
+from harnesscheck._core.errors import UsageError
+from harnesscheck._targets.program import settings
+from harnesscheck._targets.program.table import filled
+from tests.program.support import ROOT
+
+
+def loaded(tmp_path, data):
+    file = tmp_path / "agent.toml"
+    file.write_bytes(data.encode() if isinstance(data, str) else data)
+    return settings.load(str(file))
+
+
+def test_the_sample_of_format_1_opens():
+    program = settings.load(str(ROOT / "tests/formats/agent-1.toml"))
+    assert program.command == ("python", "my agent.py", "{prompt}")
+    assert program.resume == ("python", "my agent.py", "--resume")
+    assert program.env == {"MODEL_URL": "{model_url}"}
+    assert program.files == {".agent/config.json": '{"mcp": "{mcp_url}"}'}
+    assert (program.tool_timeout, program.max_tool_calls, program.max_model_requests) == (2, 8, 10)
+    assert (program.denied_tools, program.fork, program.cwd) == (("refund",), False, "{home}")
+
+
+def test_a_file_from_windows_reads_the_same(tmp_path):
+    text = 'command = "agent {prompt}"\nfiles = { a = """x\ny""" }\n'
+    assert loaded(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig")) == loaded(
+        tmp_path, text
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "it needs a command"),
+        ('command = ""', "command needs a command"),
+        ('command = ["a"]', "command must be a string"),
+        ('comand = "a"', "did you mean 'command'"),
+        ('command = "a\n', "not valid TOML"),
+        ('command = "a \'b"', "no closing quotation"),
+        ('command = "cd x && a"', "never given to a shell"),
+        ('command = "a {mcp-url}"', "write {mcp_url}"),
+        ('command = "a"\nenv = { PORT = 80 }', "env.PORT must be a string"),
+        ('command = "a"\nfiles = { "../x" = "" }', "inside the scratch home"),
+        ('command = "a"\nfiles = { "/x" = "" }', "inside the scratch home"),
+        ('command = "a"\ntool-timeout = nan', "tool-timeout must be seconds"),
+        ('command = "a"\nmax-tool-calls = true', "max-tool-calls must be from 1"),
+        ('command = "a"\nformat = 2', "has format 2"),
+        ('command = "a"\n[service]\npath = "http://x/"', "service.path must be the path"),
+        ('command = "a"'.encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        loaded(tmp_path, text)
+
+
+def test_only_placeholders_are_filled_and_only_once():
+    values = {"prompt": "{home}", "home": "/h"}
+    assert filled('{"a": "{prompt}", "b": "{x}"} ${home}', values) == (
+        '{"a": "{home}", "b": "{x}"} ${home}'
+    )
+
+
+def test_each_preset_loads_and_works_in_an_empty_directory():
+    assert settings.presets() == ["codex", "gemini-cli", "opencode", "qwen-code"]
+    for program in map(settings.load, settings.presets()):
+        assert program.cwd == "{home}" and program.resume
+
+
+def test_the_manuals_samples_load(tmp_path):
+    samples = re.findall(
+        r"^```toml\n(.*?)^```$", (ROOT / "docs/programs.md").read_text(), re.M | re.S
+    )
+    assert len([loaded(tmp_path, sample) for sample in samples]) >= 2
