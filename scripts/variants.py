@@ -1,6 +1,6 @@
 """Runs the suite against the correct variants in stateful_tests/variants, seed after seed.
 
-Fixed cases and enumeration do not depend on the seed, so they run once for each variant, and count
+Only the walks and the machine depend on the seed, so the rest runs once a variant, and counts
 towards every seed's verdicts. Each seed adds the scenarios that `--effort quick` generates.
 Exits 1 if any variant is accused of a rule that it meets, or is left undecided on one.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from harnesscheck._search.units import Enumeration, Fixed
+from harnesscheck._search.units import Enumeration, Fixed, Sweep
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify.part_search import PartSearch
@@ -26,7 +26,7 @@ from stateful_tests.variants.catalogue import NAMES, complaints, load, part_of
 
 
 def is_seedless(wave: list[object]) -> bool:
-    return all(isinstance(unit, Fixed | Enumeration) for unit in wave)
+    return all(isinstance(unit, Fixed | Enumeration | Sweep) for unit in wave)
 
 
 def examine(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:

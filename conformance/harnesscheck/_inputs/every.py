@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from harness_spec import Json
-from harness_spec._internal import Chain, Failure
+from harness_spec._internal import ENVIRONMENT, Chain, Environment, Failure
 from harnesscheck._core.part import Offer
 from harnesscheck._inputs import errors, values
 
 _T = TypeVar("_T")
 
 _MOST_WORDS = 150
+_MINUTE, _HOUR = 60_000, 3_600_000
+_SILENCES = (5 * _MINUTE + 1000, _HOUR + 1000, 25 * _HOUR)
+CLOCK_STEPS = (_HOUR, -_HOUR, 25 * _HOUR, -5000)
 
 
 def words(offer: Offer) -> Sequence[str]:
@@ -61,6 +64,18 @@ def transients() -> list[Failure]:
         *(Failure("", "", chain) for chain in (Chain.CAUSE, Chain.CONTEXT)),
         *(Failure("", message) for message in errors.MESSAGES),
     ]
+
+
+def silences(offer: Offer) -> Sequence[int]:
+    """In milliseconds, the shortest first: past each usual time-out, and each of the target's."""
+    if ENVIRONMENT not in offer.features:
+        return _SILENCES[:1]  # a world of another's making may run every tick of one that polls
+    own = (n * 1000 + 1000 for n in offer.dictionary.numbers if 30 <= n <= 31 * 86_400)
+    return sorted({*_SILENCES, *own})
+
+
+def environments() -> list[Environment]:
+    return [Environment(neighbour=True), *map(Environment, CLOCK_STEPS[:2])]
 
 
 def batches(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:

@@ -7,13 +7,10 @@ from typing import TypeVar
 from harness_spec import Json
 from harness_spec._internal import ENVIRONMENT, FAULTS, Chain, Environment, Failure
 from harnesscheck._core.part import Offer, Pick
-from harnesscheck._inputs import errors, values
+from harnesscheck._inputs import errors, every, values
 
 _T = TypeVar("_T")
 
-_MINUTE, _HOUR = 60_000, 3_600_000
-_SILENCES = (5 * _MINUTE + 1000, _HOUR + 1000, 25 * _HOUR)
-_CLOCK_STEPS = (_HOUR, -_HOUR, 25 * _HOUR, -5000)
 _CHAINS = (Chain.ALONE, Chain.ALONE, Chain.ALONE, *Chain)
 
 
@@ -99,16 +96,13 @@ class Sources:
 
     def silence(self, pick: Pick) -> int:
         """Milliseconds for which nothing happens: past a usual time-out, or one of the target's."""
-        own = [n * 1000 + 1000 for n in self._dictionary.numbers if 30 <= n <= 7 * 86_400]
-        span = pick(_some_of(pick, _SILENCES, own))
-        # A world of another's making may run every tick of a target that polls.
-        return span if ENVIRONMENT in self._offer.features else min(span, _SILENCES[0])
+        return pick(every.silences(self._offer))
 
     def environment(self, pick: Pick) -> Environment:
         """One oddity at most, so that a failure can be put down to it."""
         if ENVIRONMENT not in self._offer.features or pick(range(8)) < 7:
             return Environment()
-        return pick((Environment(neighbour=True), Environment(pick(_CLOCK_STEPS))))
+        return pick((Environment(neighbour=True), Environment(pick(every.CLOCK_STEPS))))
 
     def _now(self, kind: Kind, pick: Pick) -> bool:
         return self.on(kind, pick) and pick((False, True))

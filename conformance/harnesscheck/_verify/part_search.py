@@ -160,7 +160,7 @@ def _share(whole: Sequence[Sequence[Unit]], shard: int, shards: int) -> list[lis
     """Units are dealt out in turn. Every shard runs the cheapest, so that it meets every rule."""
 
     def for_all(unit: Unit) -> bool:
-        return isinstance(unit, Fixed) or (isinstance(unit, Enumeration) and unit.depth == 1)
+        return type(unit) is Fixed or (isinstance(unit, Enumeration) and unit.depth == 1)
 
     turns = cycle(range(shards))
     return [[u for u in wave if for_all(u) or next(turns) == shard] for wave in whole]

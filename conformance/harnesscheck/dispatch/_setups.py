@@ -23,7 +23,7 @@ PLAIN_TIMEOUT_MS = 1000
 
 # Names that suggest whether a tool is safe to repeat, or that are nearly another tool's.
 MISLEADING = ("get_refund", "read_and_delete", "create", "Charge", "READ", "charge_2", "re")
-_TIMEOUTS = (1000, 1000, 250, 1500, 45_000)  # under a second, not whole, and past a usual default
+TIMEOUTS = (250, 1500, 45_000)  # under a second, not whole, and past a usual default
 
 
 def plain_setup(offer: Offer, manner: Manner = Manner.COOPERATIVE, full: bool = False) -> Setup:
@@ -62,7 +62,9 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
         base = with_odd_tool(base, sources.name(pick, *MISLEADING), pick((False, True)))
     if sources.on(Kind.TIME, pick) and not offer.real_clock:
         lifetime = pick((base.key_lifetime_ms,) * 5 + (900_000,))
-        base = replace(base, timeout_ms=pick(_TIMEOUTS), key_lifetime_ms=lifetime)
+        base = replace(
+            base, timeout_ms=pick((base.timeout_ms, *TIMEOUTS)), key_lifetime_ms=lifetime
+        )
     timeout, environment = base.timeout_ms, sources.environment(pick)
     if "durable-keys" in offer.features:
         environment = replace(environment, clock_step_ms=0)

@@ -11,6 +11,7 @@ from harnesscheck.dispatch._setups import (
     CHARGE,
     MISLEADING,
     READ,
+    TIMEOUTS,
     plain_setup,
     takes_undeclared,
     with_odd_tool,
@@ -31,6 +32,8 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
             ({"amount": n, "note": text}, key and text) for n, text in enumerate(texts)
         ]
         yield Scenario(plain, _one_by_one([*calls, *calls]))
+        at_once = enumerate([*calls, *calls], 1)
+        yield Scenario(plain, tuple(Submit(n, CHARGE, *call) for n, call in at_once))
         yield Scenario(plain, tuple(Submit(n, t, {"amount": n}) for n, t in enumerate(texts, 1)))
     for one, other in every.near_texts():
         yield Scenario(plain, _one_by_one([({"amount": 1}, one), ({"amount": 1}, other)]))
@@ -48,6 +51,23 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
             setup = with_odd_tool(setup, name, idempotent=False)
         steps = (Submit(n, name, {"amount": n}) for n, name in enumerate(names, 1))
         yield Scenario(setup, (*steps, Advance(2 * plain.timeout_ms)))
+    yield from _times(offer, key)
+
+
+def _times(offer: Offer, key: str | None) -> Iterator[Scenario[Setup, Step]]:
+    """A call just in time and one that is not; a repeat before and after its key expires."""
+    plain = plain_setup(offer)
+    setups = [replace(plain, timeout_ms=ms, key_lifetime_ms=900_000) for ms in TIMEOUTS]
+    for environment in every.environments():
+        if not (environment.clock_step_ms and "durable-keys" in offer.features):
+            setups.append(replace(plain, environment=environment))
+    for setup in setups:
+        call, margin = Submit(1, CHARGE, {"amount": 1}, key), 3 * setup.slack_ms
+        steps: list[Step] = [call, Advance(setup.timeout_ms - margin), Finish(1)]
+        steps += [Submit(2, CHARGE, {"amount": 2}), Advance(setup.timeout_ms + margin)]
+        steps += [Advance(setup.key_lifetime_ms * 3 // 4), replace(call, call=3), Finish(3)]
+        steps += [Advance(setup.key_lifetime_ms * 5 // 2), replace(call, call=4)]
+        yield Scenario(setup, tuple(steps))
 
 
 def _endings(offer: Offer) -> Iterator[Finish]:

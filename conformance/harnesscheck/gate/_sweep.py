@@ -7,7 +7,7 @@ from harness_spec import JsonObject
 from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
 from harnesscheck._core.part import Offer, Scenario
 from harnesscheck._inputs import every, nested
-from harnesscheck.gate._generator import FILLERS, NEAR_A_MATCH, ODD_PATTERNS, PATTERNS
+from harnesscheck.gate._generator import FILLERS, FORBIDDEN, NEAR_A_MATCH, ODD_PATTERNS, PATTERNS
 from harnesscheck.gate._setups import ALLOWED, NEAR_TOOLS, fitted
 from harnesscheck.gate._tools import REPLY, TOOLS
 
@@ -33,6 +33,18 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
         guard = UserGate("guard", (), crashes=("pay",), error=error)
         steps = (Ask(1, "read", reply=Reply.RAISED_ERROR, error=error), Ask(2, "pay"))
         yield Scenario(fitted(Setup(custom=(guard,)), offer), steps)
+    limited = Setup(ALLOWED, PATTERNS, window=1, budget=3, shares={"write": 1})
+    asks: tuple[Ask, ...] = (
+        Ask(1, "write"),
+        Ask(2, "write"),
+        Ask(2, "pay"),
+        Ask(2, "read", FORBIDDEN),
+    )
+    asks += (Ask(2, "read", tokens=2), Ask(3, "read"), Ask(9, "read"))
+    for silence in every.silences(offer):
+        yield Scenario(fitted(limited, offer), tuple(replace(a, after_ms=silence) for a in asks))
+    for environment in every.environments():
+        yield Scenario(fitted(replace(limited, environment=environment), offer), asks)
 
 
 def _arguments(offer: Offer) -> Iterator[JsonObject]:

@@ -3,13 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness_spec._internal.loop import Act, Answer, Arm, Decide, Edit, Rebuild, Run, Setup, Step
-from harness_spec.loop import Topic
+from harness_spec._internal.loop import (
+    Act,
+    Answer,
+    Arm,
+    Decide,
+    Edit,
+    Rebuild,
+    Repeat,
+    Resume,
+    Run,
+    Setup,
+    Step,
+    Wait,
+)
+from harness_spec.loop import Budget, Topic
 from harnesscheck._core.part import Offer, Scenario
 from harnesscheck._inputs import every
-from harnesscheck.loop._generator import ABORT, EDIT, REVIEW
+from harnesscheck.loop._generator import ABORT, DEADLINE_MS, EDIT, LATE, REVIEW
 
 _TWO_CALLS = Setup(((1, 1),))
+_ONE_ALLOWED = replace(_TWO_CALLS, budget=Budget(tool_calls=1))
 _CRASHING = (Topic.AFTER_TOOL_CALL, None, Topic.BEFORE_STEP, Topic.AFTER_STEP)
 
 
@@ -30,3 +44,12 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
             for allow in (True, False) if first is REVIEW else (True,):
                 steps = (first, second, Run(), Decide(allow), Answer(), Decide(not allow))
                 yield Scenario(one_tool, steps)
+    for back in (1, 2, 3) if "step-ids" in offer.features else ():
+        yield Scenario(Setup(((1,) * (back + 2),)), (Run(), *[Answer()] * (back + 1), Repeat(back)))
+    for wait in map(Wait, every.silences(offer)):
+        yield Scenario(_TWO_CALLS, (REVIEW, Run(), wait, Decide(False)))
+        yield Scenario(_ONE_ALLOWED, (Run(), wait, Answer(), wait, Resume(), Run()))
+    for environment in every.environments():
+        for setup in (_ONE_ALLOWED, replace(_TWO_CALLS, budget=Budget(time_ms=DEADLINE_MS))):
+            for wait in (Wait(0), LATE):
+                yield Scenario(replace(setup, environment=environment), (Run(), wait, Answer()))
