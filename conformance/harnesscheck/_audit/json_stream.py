@@ -141,7 +141,8 @@ class JsonStream:
                     self._began, self._at = self._at, end
                     return value
             except json.JSONDecodeError as error:
-                at_end = error.pos > len(self._text) - _LONGEST_TOKEN
+                margin = 0 if self._ended else _LONGEST_TOKEN
+                at_end = error.pos >= len(self._text) - margin
                 if not at_end and not error.msg.startswith("Unterminated string"):
                     raise _Damaged(self._complaint(error)) from None
                 if self._ended:
