@@ -206,6 +206,8 @@ def test_a_flag_or_the_settings_make_a_tool_idempotent(audit, tmp_path):
     twice = [otlp(run(2), run(3))]
     assert audit(twice, "--idempotent", "other").verdict == TWICE
     assert audit(twice, "--idempotent", "pay", "--idempotent", "other").verdict == CLEAN
+    (tmp_path / "pyproject.toml").write_text('[tool.harnesscheck]\nidempotent = ["pay"]')
+    assert audit(twice).verdict == CLEAN
 
 
 def test_missing_evidence_is_named_and_is_no_pass(audit):

@@ -6,11 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from harness_impl._log.records import Header
 from harnesscheck._audit import files, reading, report
 from harnesscheck._audit.log.reading import audit_log
 from harnesscheck._audit.log.values import Entry
+from harnesscheck._cli.config import load_config
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import write_json
 from harnesscheck._core.text import printable
@@ -35,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    idempotent = frozenset(args.idempotent)
+    idempotent = frozenset((*args.idempotent, *load_config(Path.cwd()).idempotent))
     if args.json and files.holds_evidence(args.json):  # as in `--json traces/*.json`
         raise UsageError(f"--json would overwrite {args.json}, which seems to be an input")
     out = sys.stderr if args.json == "-" else sys.stdout

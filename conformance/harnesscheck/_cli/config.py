@@ -41,6 +41,7 @@ class Config:
     json: str | None = None
     junit: str | None = None
     html: str | None = None
+    idempotent: Sequence[str] = ()  # for `audit`
 
     @property
     def settings(self) -> Settings:
@@ -147,6 +148,7 @@ _TEXT = ("a string, in quotes", lambda value: isinstance(value, str) and value !
 _KINDS: Mapping[str, tuple[str, Callable[[object], bool]]] = {
     "parts": ('a list, such as ["dispatch"]', _is_names),
     "rules": ('a list, such as ["dispatch.key-collapses"]', _is_names),
+    "idempotent": ('a list, such as ["search"]', _is_names),
     "effort": ("quick, normal or deep", lambda value: value in get_args(Effort)),
     "seed": ("a whole number", lambda value: type(value) is int),
     "strict": ("true or false", lambda value: type(value) is bool),
