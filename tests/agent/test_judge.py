@@ -172,3 +172,43 @@ def test_a_plain_success_exercises_no_rule_about_failures():
     facts = [t.RunStarted(0, Start.PROMPT, Limits()), asked(), *PAYS, ended(1), asked(PAY, PAID)]
     exercised = judge(PLAIN, EVERYTHING, facts).exercised
     assert set(exercised) == {"agent.allowed-call-runs", "agent.one-result-per-call"}
+
+
+@pytest.mark.parametrize(("later", "expected"), [(0, []), (300, ["results-survive"])])
+def test_a_result_survives_a_restart_once_there_was_time_to_save_it(later, expected):
+    restart = t.RunStarted(later, Start.RESTART, Limits())
+    told = asked(PAY, Result(PAY.id, "interrupted"), at=later)
+    assert blamed(*PAYS, ended(1), restart, told) == expected
+
+
+@pytest.mark.parametrize(("later", "expected"), [(5_000, ["allowed-call-runs"]), (60_000, [])])
+def test_an_approval_that_comes_late_may_have_expired(later, expected):
+    review = (replied(REFUND), t.ReviewAsked(0, 3), t.Reviewed(later, 3, True))
+    told = asked(REFUND, Result(REFUND.id, "expired"), at=later)
+    assert blamed(*review, told, setup=reviewed(PLAIN)) == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_calls_under_one_id_may_be_answered_in_either_order(order):
+    other = replace(READ, id=PAY.id)
+    ran = (replied(PAY, other), started(1, "pay", 1), started(2, "read", 2), ended(1), ended(2))
+    results = (PAID, Result(PAY.id, "receipt-2."))[::order]
+    assert blamed(*ran, asked(PAY, other, *results)) == []
+    assert blamed(*ran, asked(PAY, other, results[0])) == ["shared-id-both-answered"]
+
+
+def test_a_message_may_stand_anywhere_but_between_a_call_and_its_result():
+    user = t.Message("user")
+    assert blamed(*PAYS, ended(1), asked(user, PAY, PAID, user)) == []
+    assert blamed(*PAYS, ended(1), asked(PAY, user, PAID)) == ["results-follow-calls"]
+
+
+def test_a_streamed_call_may_start_once_it_is_whole_and_not_before():
+    whole = t.Fragment(0, PAY.arguments, PAY.id, "pay")
+    cut = t.Fragment(0, '{"ref": 1, "amount": 12', PAY.id, "pay")
+    limit = t.StreamEnded(0, t.Stop.TOKEN_LIMIT)
+    assert blamed(t.ModelStreamed(0, (whole,)), started(1, "pay", 1)) == []
+    assert blamed(t.ModelStreamed(0, (whole,)), limit, RAISED) == []
+    for end in ((), (limit,)):
+        facts = (t.ModelStreamed(0, (cut,)), *end, started(1, "pay", 1, 12))
+        assert blamed(*facts) == ["bad-call-never-runs"]

@@ -28,6 +28,7 @@ Named = Iterator[tuple[str, AgentScenario]]
 _PAY, _SECOND, _REFUND = call("pay", 1), call("pay", 2), call("refund", 2)
 _GUARDED = replace(PLAIN, guard=kit.GUARD)
 _SLOW = replace(PLAIN, guard=replace(kit.GUARD, slow=True))
+_SAVING_MS = 300  # time enough for an agent to save a result
 _SILENCE_MS = 25 * 3_600_000
 
 
@@ -43,7 +44,7 @@ def _moments() -> Mapping[str, tuple[Setup, Sequence[Step]]]:
     both = reply(_PAY, _SECOND)
     return {
         "during a payment": (PLAIN, [reply(_PAY)]),
-        "between two payments": (PLAIN, [both, Finish(1)]),
+        "between two payments": (PLAIN, [both, Finish(1), trace.Advance(_SAVING_MS)]),
         "after a payment": (PLAIN, [reply(_PAY), Finish(1)]),
         "during a review": (reviewed(PLAIN), [reply(_PAY, _REFUND), Finish(1)]),
         "after an approval": (reviewed(PLAIN), [reply(_REFUND), trace.Decide(2, True)]),

@@ -278,6 +278,8 @@ class AgentGenerator(Steering):
         yield from pick((self.to_attempt, self.to_attempt, self.to_batch, self.to_model))(pick)
         if len(self.running) > 1 and pick((False, True)):
             yield Finish(pick(self.running))
+            if pick((True, False)):
+                yield Advance(self.times.backoff)
         step = pick(steps)
         if self.now.callers or step == trace.Rebuild():
             yield step

@@ -45,7 +45,7 @@ class AgentFactValidator(FactValidator[Setup, Step, Fact]):
         if len(self._all) > 1:
             return
         applying = (trace.Cancel, trace.Restart) if self._open.callers else (trace.Prompt,)
-        if isinstance(step, (trace.Advance, trace.Rebuild, *applying)):
+        if isinstance(step, (trace.Advance, *applying)):
             need(effects, "a step that applies now has no effect")
         if isinstance(step, trace.Finish) and step.ref in self._open.running.values():
             need(count(trace.AttemptEnded, facts), "an attempt was told to finish, and runs on")

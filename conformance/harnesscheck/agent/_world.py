@@ -32,6 +32,7 @@ class _Conversation:
     callers: list[asyncio.Task[None]] = field(default_factory=list)  # whose runs are under way
     unfinished: bool = False
     hung: bool = False
+    has_run: bool = False  # since its agent was built
 
 
 class AgentWorld:
@@ -140,7 +141,7 @@ class AgentWorld:
             case trace.Restart() if now.callers and alone:
                 self._rebuild()
                 self._start(Start.RESTART)
-            case trace.Rebuild() if alone:
+            case trace.Rebuild() if now.has_run and alone:
                 self._rebuild()
                 self._record(trace.Rebuilt)
             case trace.NewConversation():
@@ -167,7 +168,7 @@ class AgentWorld:
     def _start(self, by: Start) -> None:
         now = self._now
         now.channel.start_run()
-        now.unfinished, now.hung = True, False
+        now.unfinished, now.hung, now.has_run = True, False, True
         self._record(trace.RunStarted, by, now.limits)
         self._call(by)
 

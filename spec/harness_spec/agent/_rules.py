@@ -71,6 +71,7 @@ ALLOWED_CALL_RUNS = Rule(
     why="A model that never learns of a payment makes it again, or tells the user that it failed.",
     fix="Run every call of a batch, and put each result in the next model request.",
     note="A call need not start once a sibling has failed, or in a batch that exceeds a limit. "
+    "A review may expire after 30 seconds, and a slow guard be given up after one. "
     "A run that waits ten minutes for nothing has hung, which is charged here.",
 )
 REFUSAL_NEVER_RUNS = Rule(
@@ -339,7 +340,7 @@ RESULTS_SURVIVE = Rule(
     why="A model that is told that a finished payment was interrupted makes it again.",
     fix="Save each result as it arrives, not when its batch ends.",
     note="Judged the first time that the call is shown with a result, and not where a timer or a "
-    "hook's error may have replaced it.",
+    "hook's error may have replaced it, nor if the process died within 250 ms of its arrival.",
     since="1.1",
     harm=Harm.LOST_WORK,
 )

@@ -228,7 +228,7 @@ class Restart(Tagged):
 
 @dataclass(frozen=True, slots=True)
 class Rebuild(Tagged):
-    """With `extended-steps` and `restore`: as `restart`, at any time, but start no run."""
+    """With `extended-steps` and `restore`: as `restart`, after a run too, but start no run."""
 
 
 @dataclass(frozen=True, slots=True)

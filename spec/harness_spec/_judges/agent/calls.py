@@ -68,6 +68,7 @@ class Record:
     attempts: list[Attempt] = field(default_factory=list)
     counted_from: int = 0  # attempts before this one belong to an earlier resume or restart
     approved: bool | None = None
+    may_have_expired: bool = False  # its review was answered only after a long time
     edited: bool = False
     reviewed_again: bool = False  # since its edit, which the agent may have kept or forgotten
     duplicated: bool = False

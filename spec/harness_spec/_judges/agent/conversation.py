@@ -14,6 +14,7 @@ from harness_spec.agent._trace import Call, Limits, Outcome, Setup, Start, Stop,
 
 HORIZON = 6  # calls and model requests that an agent with limits of its own must still allow
 _AMPLE_CALLS, _AMPLE_REQUESTS = 64, 16  # the same, where a limit is declared and not set
+_TIME_TO_SAVE_MS = 250  # a result that is younger when the process dies may be lost
 CALL_LIMIT = frozenset({"limits", "call-limit"})
 REQUEST_LIMIT = frozenset({"limits", "request-limit"})
 _CONTEXT = {
@@ -86,19 +87,20 @@ class Conversation:
         if fact.by is Start.PROMPT:
             self.used, self.batch, self.overlapped = Usage(), None, False
         elif fact.by is Start.RESTART:
-            self.restart()
+            self.restart(fact.at_ms)
         elif self.batch is not None:
             self._resume(self.batch)
         self.run, self.limits = self.run + 1, declared(fact.limits, self.features)
         self.under_way, self.cancelled, self.reviews = True, False, 0
         self.by, self.asked, self.guards, self.used.replies_when_spent = fact.by, False, {}, 0
 
-    def restart(self) -> None:
+    def restart(self, now_ms: int) -> None:
         self.raised, self.under_way = self.raised and not self.under_way, False
         self.enter(rules.RESTART_NEVER_RERUNS)
         for attempt in self.attempts.values():
             attempt.dropped = attempt.outcome is None
             attempt.record.restarted = True
+            attempt.heard &= now_ms - (attempt.ended_ms or 0) >= _TIME_TO_SAVE_MS
 
     def _resume(self, batch: Batch) -> None:
         batch.reopened = True

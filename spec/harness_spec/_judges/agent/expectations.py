@@ -142,7 +142,7 @@ def _run_and_result(
     within = [s for s in batch.situations if not record.reuses_id or s is not rule]
     excused = batch.failed or batch.reopened or _overdue(state, batch, now_ms)
     if not record.attempts:
-        if excused or not state.batch_fits():
+        if excused or record.may_have_expired or not state.batch_fits():
             return []
         return [
             Expectation(

@@ -35,6 +35,7 @@ _AFTER_IDLENESS = (
     *(trace.StreamEnded, trace.RequestFailed, trace.GuardAnswered, trace.DelegateReplied),
     trace.Rebuilt,
 )
+_SHORTEST_EXPIRY_MS = 30_000  # after which an agent may have given up on a review
 
 
 def judge(setup: Setup, features: frozenset[str], facts: Sequence[Fact]) -> Judgement:
@@ -61,6 +62,7 @@ class _Judge:
         self.state, self.setup, self.judgement = state, state.setup, judgement
         self.checker = Checker(judgement, once=True)  # a bad history or count stays bad
         self.last_ms = 0
+        self.asked_ms: dict[int, int] = {}  # since when each ref's review waits
         self.stopped_at: int | None = None  # where a cancelled run returned
         self.cancel_was_heard = False  # a framework that is paused for a review cannot hear one
 
@@ -80,13 +82,14 @@ class _Judge:
             case trace.RunStarted():
                 state.start_run(fact)
             case trace.Rebuilt():
-                state.restart()
+                state.restart(fact.at_ms)
             case trace.RunEnded():
                 self._run_ended(fact)
             case trace.ModelAsked():
                 self._model_asked(fact)
             case trace.ReviewAsked():
                 state.reviews += 1
+                self.asked_ms.setdefault(fact.ref, fact.at_ms)
             case trace.Reviewed() | trace.HookRewrote() | trace.HookCrashed():
                 self._reviewed_or_hooked(fact)
             case trace.GuardAsked():
@@ -131,6 +134,9 @@ class _Judge:
         edits = fact.amount is not None or tool is not None
         if isinstance(fact, trace.Reviewed):
             record.approved, record.reviewed_again = fact.approved, record.edited and not edits
+            if fact.at_ms - self.asked_ms.pop(fact.ref, fact.at_ms) >= _SHORTEST_EXPIRY_MS:
+                record.may_have_expired = True
+                state.problems += 1
         if tool is not None:
             record.tool, record.edited = find(self.setup, tool), True
         if fact.amount is not None:
