@@ -9,6 +9,7 @@ import pytest
 
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._targets.in_process import InProcess
+from harnesscheck.agent._crossed import crossed
 from harnesscheck.agent._part import PART
 from stateful_tests.agent.mutants import MUTANTS
 
@@ -17,7 +18,8 @@ BY_NAME = {mutant.name: mutant for mutant in MUTANTS}
 
 def findings(mutant, case):
     sut = SystemUnderTest.of(InProcess(BY_NAME[mutant].target), "agent")
-    return {f.rule: f for f in play(sut, PART.cases(sut.offer)[case]).findings}
+    scenario = {**PART.cases(sut.offer), **dict(crossed(sut.offer))}[case]
+    return {finding.rule: finding for finding in play(sut, scenario).findings}
 
 
 @pytest.mark.parametrize(

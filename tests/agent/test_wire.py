@@ -32,14 +32,14 @@ OLD_STEPS = {
 
 
 @pytest.mark.slow
-def test_every_fixed_case_gives_the_same_facts_over_the_wire(monkeypatch):
+def test_the_sweep_gives_the_same_facts_over_the_wire(monkeypatch):
     monkeypatch.chdir(ROOT)
     command = shlex.join([sys.executable, "-m", "harnesscheck.serve", f"{__name__}:served"])
     here = SystemUnderTest.of(InProcess(served), "agent")
     with Remote(command, timeout=60) as remote:
         there = SystemUnderTest.of(remote, "agent")
-        for name, scenario in PART.cases(there.offer).items():
-            assert encode(play(there, scenario).facts) == encode(play(here, scenario).facts), name
+        for scenario in PART.sweep(there.offer):
+            assert encode(play(there, scenario).facts) == encode(play(here, scenario).facts)
 
 
 class Listening:
@@ -59,7 +59,7 @@ class Listening:
 def test_a_program_of_the_first_release_is_sent_nothing_that_it_does_not_know():
     offer, heard = Offer(frozenset(eager.Eager.features)), Listening()
     sut = SystemUnderTest(InProcess(eager.target), PART, offer, heard)
-    for scenario in (*PART.cases(offer).values(), *PART.at_scale(offer, 6)):
+    for scenario in (*PART.cases(offer).values(), *PART.sweep(offer), *PART.at_scale(offer, 6)):
         play(sut, scenario)
     for seed in range(60):
         rng = random.Random(seed)

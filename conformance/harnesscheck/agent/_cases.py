@@ -28,7 +28,8 @@ _GUARDED = replace(PLAIN, guard=kit.GUARD)
 
 def cases(offer: Offer) -> Mapping[str, AgentScenario]:
     named = (*_calls(), *_failures(offer), *_refusals(), *_limits(offer), *_interruptions())
-    named += (*control_cases(offer), *crossed(offer))
+    # The sweep does not run on the real clock, where these are all that meets the rules of 1.1.
+    named += (*control_cases(offer), *(crossed(offer) if offer.real_clock else ()))
     return {name: scenario for name, scenario in named if kit.suits(offer, scenario)}
 
 

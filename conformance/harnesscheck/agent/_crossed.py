@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations, product
 
-from harness_spec._internal import EXTENDED, Chain, Failure
+from harness_spec._internal import EXTENDED, FAULTS
 from harness_spec._internal.agent import (
     PATIENCE,
     Finish,
@@ -19,6 +19,7 @@ from harness_spec._internal.agent import (
     trace,
 )
 from harnesscheck._core.part import Offer
+from harnesscheck._inputs import every, failure_in_words, is_timeout
 from harnesscheck.agent import _fragments as fragments
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
@@ -30,6 +31,10 @@ _GUARDED = replace(PLAIN, guard=kit.GUARD)
 _SLOW = replace(PLAIN, guard=replace(kit.GUARD, slow=True))
 _SAVING_MS = 300  # time enough for an agent to save a result
 _SILENCE_MS = 25 * 3_600_000
+
+
+def sweep(offer: Offer) -> Iterator[AgentScenario]:
+    return (scenario for _, scenario in crossed(offer) if kit.suits(offer, scenario))
 
 
 def crossed(offer: Offer) -> Named:
@@ -95,17 +100,10 @@ def _broken_streams() -> Named:
 
 
 def _errors(offer: Offer) -> Named:
-    """The likeliest to be retried. Random walks draw from all the rest."""
     setup = replace(PLAIN, max_attempts=3 if "retry" in offer.features else None)
-    errors = (
-        *(Failure(f"builtins.{name}", "it broke") for name in ("ConnectionError", "ValueError")),
-        Failure("builtins.RuntimeError", "timeout: 503 temporarily unavailable, try again"),
-        Failure("builtins.RuntimeError"),
-        *(Failure("builtins.RuntimeError", "it broke", c) for c in Chain if c is not Chain.ALONE),
-    )
-    for error in errors:
-        name = f"a payment raises {error.name}({error.message or ''}), {error.chain}"
-        yield name, case(setup, reply(_PAY), Finish(1, Outcome.CRASH, error))
+    for error in every.failures(offer) if FAULTS in offer.features and not offer.real_clock else ():
+        step = Finish(1, Outcome.TIMEOUT if is_timeout(error) else Outcome.CRASH, error)
+        yield f"a payment raises {failure_in_words(error)}", case(setup, reply(_PAY), step)
     again = (trace.Reply(), trace.Prompt(), reply(_SECOND))
     yield "a connection drops", case(setup, reply(_PAY), Finish(1, Outcome.LOST), *again)
     both = reply(_PAY, call("read", 2))
@@ -184,8 +182,8 @@ def _second_actors() -> Named:
 
 
 def leak_probes(offer: Offer) -> Sequence[AgentScenario]:
-    every = (scenario for _, scenario in (*_reviews(), *_second_actors()))
-    return [s for s in every if trace.NewConversation() in s.steps and kit.suits(offer, s)]
+    each = (scenario for _, scenario in (*_reviews(), *_second_actors()))
+    return [s for s in each if trace.NewConversation() in s.steps and kit.suits(offer, s)]
 
 
 def at_scale(offer: Offer, size: int) -> Sequence[AgentScenario]:

@@ -4,7 +4,7 @@ from harness_spec._internal.agent import Fact, Setup, Step, judge, monitors, rul
 from harnesscheck._core.part import Effort, Offer, Part, Plan
 from harnesscheck.agent import _cases, _kit
 from harnesscheck.agent._controls import control
-from harnesscheck.agent._crossed import at_scale, leak_probes
+from harnesscheck.agent._crossed import at_scale, leak_probes, sweep
 from harnesscheck.agent._generator import AgentGenerator
 from harnesscheck.agent._simpler import resized, simpler, size
 from harnesscheck.agent._timeline import narrate
@@ -45,6 +45,7 @@ PART: Part[Setup, Step, Fact] = Part(
     pick_setup=_cases.pick_setup,
     validator=AgentFactValidator,
     generator=AgentGenerator,
+    sweep=sweep,
     at_scale=at_scale,
     size=size,
     resized=resized,
