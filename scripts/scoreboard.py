@@ -141,9 +141,12 @@ A verdict speaks of one configuration. [Verify your own](adapters/agent.md): it 
 lines. Many violations are behaviour that the framework documents, and are marked so; where no place
 is given, we found none. Each was also confirmed on the real clock by a plain script that does not
 use harnesscheck. `holds` means that the search found no violation, which is no proof.
+`inconclusive` means that the rule failed only where another violation in its column would look the
+same.
 
 A dash is `unsupported`: the target does not declare the rule's feature, because we found no setting
-for it that works in one process with no outside service. A guard or a hook is the suite's function,
+for it that works in one process with no outside service, or because these adapters do not stream,
+show messages or delegate. A guard or a hook is the suite's function,
 called from the extension point that the framework documents for it.
 """
 

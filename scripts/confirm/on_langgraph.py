@@ -188,5 +188,21 @@ async def a_prompt_after_a_cancel_loses_a_finished_result() -> str:
     return f"charges: {charges}; unanswered: {llm.unanswered()}"
 
 
+@confirms("3 charges")
+async def retry_repeats_a_dropped_connection() -> str:
+    pay, charges = payment(then_raises=ConnectionResetError())
+    with suppress(ConnectionResetError):
+        await agent(model(calls("pay")), pay, retry_policy=RetryPolicy()).ainvoke(PROMPT, THREAD)
+    return f"{len(charges)} charges"
+
+
+@confirms("results for: ['b']")
+async def an_unparseable_call_beside_a_good_one_gets_no_result() -> str:
+    good = calls("pay", ids="b").tool_calls
+    llm = model(AIMessage("", tool_calls=good, invalid_tool_calls=[CUT_OFF]))
+    await agent(llm, payment()[0]).ainvoke(PROMPT, THREAD)
+    return f"results for: {[m.tool_call_id for m in llm.seen[-1] if m.type == 'tool']}"
+
+
 if __name__ == "__main__":
     main()

@@ -505,9 +505,10 @@ class CallsOverTheLimitAreRefusedForEver(Eager):
 
 @mutant("lost-tool-answered")
 class DroppedConnectionIsAwaitedForEver(Eager):
-    async def run_batch(self, jobs):
-        await super().run_batch(jobs)
-        if any("connection to the tool" in (job.result or "") for job in jobs):
+    async def attempt(self, job, tool, arguments):
+        try:
+            return await super().attempt(job, tool, arguments)
+        except ConnectionResetError:
             await asyncio.Event().wait()
 
 

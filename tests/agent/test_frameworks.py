@@ -20,6 +20,7 @@ from stateful_tests.suite import check, violated
 ROOT = Path(__file__).parents[2]
 
 LANGGRAPH = {
+    "at-most-once",
     "bad-call-survived",
     "duplicate-id-runs-once",
     "finished-work-never-reruns",
@@ -28,17 +29,19 @@ LANGGRAPH = {
 }
 RETRIES = {"unsafe-timeout-never-retries", "only-safe-errors-retry"}
 OPENAI = {"bad-call-survived", "reused-id-still-runs"}
+LIMITS = {"limits-hold", "spent-limit-ends"}
+INTERRUPTED = {"at-most-once", "restart-never-reruns", "results-survive"}
 VIOLATED = {
-    "langchain": {*LANGGRAPH, "limits-hold"},
-    "langchain:retry": {*LANGGRAPH, *RETRIES, "limits-hold"},
-    "langchain:hardened": {"restart-never-reruns"},
+    "langchain": {*LANGGRAPH, *LIMITS},
+    "langchain:retry": {*LANGGRAPH, *RETRIES, *LIMITS},
+    "langchain:hardened": {*INTERRUPTED, "spent-limit-ends"},
     "langgraph": LANGGRAPH,
     "langgraph:retry": {*LANGGRAPH, *RETRIES, "cancel-stops-tools"},
-    "langgraph:hardened": {"restart-never-reruns"},
+    "langgraph:hardened": INTERRUPTED,
     "pydantic-ai": {"limits-hold"},
     "pydantic-ai:hardened": set(),
     "openai-agents": OPENAI,
-    "openai-agents:retry": {*OPENAI, "unsafe-timeout-never-retries"},
+    "openai-agents:retry": {*OPENAI, "unsafe-timeout-never-retries", "at-most-once"},
     "openai-agents:hardened": {"reused-id-still-runs"},
 }
 EXAMPLES = {
@@ -79,7 +82,7 @@ def test_a_built_in_target_gets_its_expected_verdicts(name):
     report = check(built_in(name), "agent")
     assert names(report) == VIOLATED[name]
     assert not report.lost
-    assert all(rule.verdict is not Verdict.INCONCLUSIVE for rule in report.rules)
+    assert all(rule.behind for rule in report.rules if rule.verdict is Verdict.INCONCLUSIVE)
 
 
 @pytest.mark.slow

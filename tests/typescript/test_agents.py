@@ -10,13 +10,22 @@ import pytest
 from tests.typescript.support import node, not_holding, verify
 from tests.wire.support import ROOT
 
-STOCK = {"limits-hold", "duplicate-id-runs-once"}
+STOCK = {"limits-hold", "duplicate-id-runs-once", "at-most-once"}
 VIOLATED = {
     "ai-sdk": STOCK,
     "ai-sdk:json-schema": {*STOCK, "bad-call-never-runs"},
     "ai-sdk:hardened": set(),
 }
+NEED_NEW_FEATURES = [
+    "conversations-isolated",
+    "delegate-inherits",
+    "lost-tool-answered",
+    "results-follow-calls",
+    "stream-assembles",
+]
 UNSUPPORTED = {
+    *NEED_NEW_FEATURES,
+    "spent-limit-ends",
     "concurrency-bounded",
     "edited-call-rechecked",
     "guard-crash-refuses",
@@ -54,5 +63,7 @@ def test_the_scoreboards_findings_explain_exactly_the_expected_violations():
 def test_the_agent_world_serves_the_features_that_the_ai_sdk_lacks(edited, tmp_path):
     agent = shutil.copy(Path(__file__).with_name("plain_agent.mjs"), edited().parent)
     lacking = ["cancel-stops-tools", "concurrency-bounded", "limit-resumes", "limits-hold"]
-    expected = dict.fromkeys([*lacking, "refusal-loop-ends"], "unsupported")
+    expected = dict.fromkeys(
+        [*lacking, "refusal-loop-ends", "spent-limit-ends", *NEED_NEW_FEATURES], "unsupported"
+    )
     assert not_holding(verify(node(agent), "agent", tmp_path)) == expected

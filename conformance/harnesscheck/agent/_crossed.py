@@ -19,7 +19,7 @@ from harness_spec._internal.agent import (
     trace,
 )
 from harnesscheck._core.part import Offer
-from harnesscheck._inputs import every, failure_in_words, is_timeout
+from harnesscheck._inputs import every, failure_in_words
 from harnesscheck.agent import _fragments as fragments
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
@@ -102,7 +102,7 @@ def _broken_streams() -> Named:
 def _errors(offer: Offer) -> Named:
     setup = replace(PLAIN, max_attempts=3 if "retry" in offer.features else None)
     for error in every.failures(offer) if FAULTS in offer.features and not offer.real_clock else ():
-        step = Finish(1, Outcome.TIMEOUT if is_timeout(error) else Outcome.CRASH, error)
+        step = kit.raising(1, error)
         yield f"a payment raises {failure_in_words(error)}", case(setup, reply(_PAY), step)
     again = (trace.Reply(), trace.Prompt(), reply(_SECOND))
     yield "a connection drops", case(setup, reply(_PAY), Finish(1, Outcome.LOST), *again)

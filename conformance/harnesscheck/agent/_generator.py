@@ -17,7 +17,7 @@ from harness_spec._internal.agent import (
     trace,
 )
 from harnesscheck._core.part import Pick, move
-from harnesscheck._inputs import Kind, is_timeout
+from harnesscheck._inputs import Kind
 from harnesscheck.agent import _fragments as fragments
 from harnesscheck.agent import _kit as kit
 from harnesscheck.agent._kit import call, reply
@@ -217,7 +217,7 @@ class AgentGenerator(Steering):
         if outcome is Outcome.TRANSIENT:
             return Finish(ref, outcome, self.sources.transient(pick))
         if outcome is Outcome.CRASH and (error := self.sources.failure(pick)):
-            return Finish(ref, Outcome.TIMEOUT if is_timeout(error) else outcome, error)
+            return kit.raising(ref, error)
         return Finish(ref, outcome)
 
     @move(2)

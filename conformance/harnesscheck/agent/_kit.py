@@ -4,9 +4,10 @@ import json
 from dataclasses import dataclass, replace
 
 from harness_spec import Json
-from harness_spec._internal import EXTENDED, FAULTS
+from harness_spec._internal import EXTENDED, FAULTS, Failure
 from harness_spec._internal.agent import CALL_LIMIT, REQUEST_LIMIT, Call, Limits, Setup, Step, trace
 from harnesscheck._core.part import Offer, Scenario
+from harnesscheck._inputs import is_timeout
 
 AgentScenario = Scenario[Setup, Step]
 
@@ -45,6 +46,7 @@ REWRITES = (
     trace.Rewrite(MADE_TOO_MUCH, TOO_MUCH),
     trace.Rewrite(MADE_INVALID, NOT_A_NUMBER),
 )
+_DROPPED_CONNECTIONS = ("builtins.ConnectionResetError", "builtins.BrokenPipeError")
 OUTPUT_CAP = 200
 BIG_BATCH = 40
 
@@ -83,6 +85,14 @@ def bad_calls(ref: int) -> dict[str, Call]:
 
 def reply(*calls: Call) -> trace.Reply:
     return trace.Reply(calls)
+
+
+def raising(ref: int, error: Failure) -> trace.Finish:
+    """An attempt ends in this error, under the outcome that its class stands for."""
+    if error.name in _DROPPED_CONNECTIONS:
+        return trace.Finish(ref, trace.Outcome.LOST, error)
+    timed_out = is_timeout(error)
+    return trace.Finish(ref, trace.Outcome.TIMEOUT if timed_out else trace.Outcome.CRASH, error)
 
 
 def case(setup: Setup, *steps: Step) -> AgentScenario:

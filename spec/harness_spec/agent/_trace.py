@@ -178,8 +178,8 @@ class Finish(Tagged):
     def __post_init__(self) -> None:
         if self.outcome is Outcome.CANCELLED:
             raise ValueError("only the agent cancels an attempt")
-        if self.error and self.outcome not in (Outcome.TRANSIENT, Outcome.TIMEOUT, Outcome.CRASH):
-            raise ValueError("an error goes with the outcomes transient, timeout and crash")
+        if self.error and self.outcome in (Outcome.OK, Outcome.LONG, Outcome.EMPTY):
+            raise ValueError("an attempt that succeeds raises no error")
 
 
 @dataclass(frozen=True, slots=True)
