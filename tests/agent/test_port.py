@@ -84,6 +84,7 @@ def dropping(**dropped):
         ("restore", {"checkpoint": None}, "effects-stay-visible"),
     ],
 )
+@pytest.mark.slow
 def test_a_dropped_setting_that_does_harm_is_a_violation_with_a_hint(feature, dropped, rule):
     target = replace(dropping(**dropped), features={f"agent.{feature}"})
     found = violated(check(target, "agent", rules=(f"agent.{rule}",)))[f"agent.{rule}"].finding
@@ -100,6 +101,7 @@ def test_a_dropped_setting_that_does_harm_is_a_violation_with_a_hint(feature, dr
         ("retry", {"max_attempts": 1}, "only-safe-errors-retry"),
     ],
 )
+@pytest.mark.slow
 def test_a_rule_that_rests_on_a_dropped_setting_is_not_said_to_hold(feature, dropped, rule):
     target = replace(dropping(**dropped), features={f"agent.{feature}"})
     ((verdict, reason),) = not_holding(check(target, "agent", rules=(f"agent.{rule}",))).values()
@@ -113,9 +115,12 @@ def test_tools_registered_without_their_approval_run_without_consent():
         return eager.agent(replace(setup, tools=tools))
 
     rule = "agent.runs-only-if-allowed"
-    assert rule in violated(check(replace(eager, agent=adapter), "agent", rules=(rule,)))
+    assert rule in violated(
+        check(Target(agent=adapter, features={"approval"}), "agent", rules=(rule,))
+    )
 
 
+@pytest.mark.slow
 def test_an_agent_rebuilt_from_nothing_on_resume_hides_its_payment():
     def adapter(setup):
         return Agent(run=Eager(setup).run, resume=Eager(setup).resume)

@@ -20,6 +20,7 @@ Function = Callable[..., object]
 # Every other function of the spec that has a contract, or that maps integers and enums to the
 # like, is a decision and needs a claim. tests/prove/test_catalogue.py holds that line.
 NOT_PROVED = {
+    "agent.overdue": "It decides nothing: it is the tolerance by which timers are judged.",
     "task.render": "It joins any number of strings of any length, so its paths never run out.",
     "task.post_process": "It strips, slices and matches strings of any length.",
     "dispatch.slots_are_sound": "It decides nothing: it is the invariant in the claims on slots.",

@@ -38,6 +38,8 @@ def expect(state: Conversation, checker: Checker, *expected: Expectation) -> boo
         unless = [rules.ONE_RESULT_PER_CALL] if within and rule is rules.ALLOWED_CALL_RUNS else []
         if rule is rules.ALLOWED_CALL_RUNS and not within and (narrower := _narrower(state)):
             rule, unless = narrower, [rules.ALLOWED_CALL_RUNS]
+        elif state.batch is not None and state.batch.streamed:
+            unless.append(rules.STREAM_ASSEMBLES)  # a call that was garbled seems to be lost
         if not checker.check(rule, each.met, each.message, within=within, unless=unless):
             return False
     return True

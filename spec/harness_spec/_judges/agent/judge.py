@@ -188,6 +188,8 @@ class _Judge:
         state = self.state
         if not self.judgement.findings:
             within = [*(state.batch.situations if state.batch else ()), *state.used.situations]
+            if state.batch is not None and any(record.lost for record in state.batch.records):
+                within = []  # the dropped connection is the nearer cause
             message = "the run hangs: it waits for no model, tool or reviewer"
             expect(
                 state, self.checker, Expectation(rules.ALLOWED_CALL_RUNS, False, message, within)
