@@ -77,6 +77,10 @@ class Runtime(ABC, Generic[Fact]):
         """Let `ms` pass with nothing running, so that what was ready meets what then falls due."""
         time.sleep(ms / 1000)
 
+    @abstractmethod
+    def start_at(self, ms: int) -> None:
+        """Begin where another runtime's clock stands, to carry its scenario on."""
+
     def keep_silent(self, ms: int) -> None:
         """`advance` by hours or days. Most of it is skipped, or a target that polls would crawl."""
         self.advance(min(ms, self.patience_ms))
@@ -178,6 +182,9 @@ class VirtualRuntime(Runtime[Fact]):
     def stall(self, ms: int) -> None:
         self._virtual.sleep(ms / 1000)
 
+    def start_at(self, ms: int) -> None:
+        self.stall(ms)
+
     def step_wall_clock(self, ms: int) -> None:
         if ms:
             self._virtual.step_wall_clock(ms / 1000)
@@ -219,6 +226,9 @@ class RealRuntime(Runtime[Fact]):
     @property
     def now_ms(self) -> int:
         return int((time.monotonic() - self._origin) * 1000)
+
+    def start_at(self, ms: int) -> None:
+        self._origin -= ms / 1000
 
     def _run(self, ms: int, enough: Callable[[], bool]) -> None:
         until = time.monotonic() + ms / 1000

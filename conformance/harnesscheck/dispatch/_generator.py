@@ -79,6 +79,9 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
                     del self._running[fact.attempt]
                 case trace.Answered() | trace.Raised() | trace.Cancelled():
                     self._waiting.remove(fact.call)
+                case trace.Restarted():
+                    self._waiting.clear()
+                    self._running.clear()
         self._settled = bool(facts) and isinstance(facts[-1], trace.Idle)
         self._quiet = self._settled and len(facts) == 1
 
@@ -96,6 +99,7 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
 
     def options(self) -> Sequence[Step]:
         steps: list[Step] = [self._new(READ), self._new(CHARGE, keyed=True)]
+        steps += [trace.Restart()] if self.setup.durable else []
         if not self._last_number:  # these add little after the first step, and cost a lot
             if self._keys:
                 steps += [self._new(CHARGE), self._new(READ, keyed=True)]
@@ -192,6 +196,8 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         """The same call again, key and all; its arguments in another order."""
         if self._calls:
             call = pick((self._keyed() or self._calls)[::-1][:3])
+            if self.setup.durable and pick((True, False)):
+                yield trace.Restart()
             yield replace(self._again(call), arguments=dict(reversed(list(call.arguments.items()))))
 
     @move(1)
@@ -329,7 +335,8 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
         return Submit(self._last_number + 1, tool, arguments, valid=valid)
 
     def _again(self, call: Submit) -> Submit:
-        return Submit(self._last_number + 1, call.tool, call.arguments, call.key)
+        second = self.setup.durable and self._last_number % 2 == 1  # the two take turns
+        return Submit(self._last_number + 1, call.tool, call.arguments, call.key, second=second)
 
     def _keyed(self) -> list[Submit]:
         return [call for call in self._calls if call.key is not None]

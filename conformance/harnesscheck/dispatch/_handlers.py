@@ -44,7 +44,7 @@ class Handlers:
     def __init__(self, runtime: Runtime[Fact], target: Binding, timeout: float) -> None:
         self.running: list[Running] = []
         self._runtime, self._target, self._timeout = runtime, target, timeout
-        self._numbers = itertools.count(1)
+        self.numbers = itertools.count(1)
         self._loop_thread = threading.current_thread()
 
     def tool(self, spec: ToolSpec) -> Tool:
@@ -96,7 +96,7 @@ class Handlers:
         return self._leave(attempt)
 
     def _enter(self, spec: ToolSpec, arguments: object, release: Callable[[], None]) -> Running:
-        attempt = Running(next(self._numbers), spec.name, as_json(arguments), release)
+        attempt = Running(next(self.numbers), spec.name, as_json(arguments), release)
         self.running.append(attempt)
         self._runtime.record(
             Started(self._runtime.now_ms, attempt.number, spec.name, attempt.arguments)

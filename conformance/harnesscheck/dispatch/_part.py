@@ -16,6 +16,7 @@ from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.dispatch import _scale
 from harnesscheck.dispatch._cases import cases, charge
+from harnesscheck.dispatch._durable import durable_cases, open_world
 from harnesscheck.dispatch._generator import DispatchGenerator
 from harnesscheck.dispatch._pace import compare_with_fresh
 from harnesscheck.dispatch._setups import needs, pick_setup, plain_setup, setups
@@ -23,7 +24,6 @@ from harnesscheck.dispatch._simpler import simpler
 from harnesscheck.dispatch._sweep import sweep
 from harnesscheck.dispatch._timeline import aside, narrate
 from harnesscheck.dispatch._wire_checks import DispatchFactValidator
-from harnesscheck.dispatch._world import World
 
 _VIRTUAL_PLANS = {
     "quick": Plan(depth=3, walks=200, examples=10, moves=14, scale=1100),
@@ -67,7 +67,7 @@ PART = Part[Setup, Step, Fact](
     setup_shape=Setup,
     step_shape=Step,
     fact_shape=Fact,
-    world=World,
+    world=open_world,
     judge=judge,
     invariants=monitors,
     compare_with_fresh=compare_with_fresh,
@@ -75,7 +75,7 @@ PART = Part[Setup, Step, Fact](
     liveness=rules.ALWAYS_ANSWERS,
     control=_control,
     needs=needs,
-    cases=cases,
+    cases=lambda offer: {**cases(offer), **durable_cases(offer)},
     setups=setups,
     pick_setup=pick_setup,
     validator=DispatchFactValidator,

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 from harness_spec import Json
@@ -31,6 +32,9 @@ class Setup:
     key_lifetime: float  # seconds
     call_budget: int | None
     deadline: float | None  # seconds for a whole call
+    # With `durable-keys`: a folder that is empty when the scenario begins, and the same for every
+    # dispatcher built in it. If None, the dispatcher must share its keys with no other.
+    store: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import harness_impl.dispatch as reference
 from harnesscheck.dispatch import Call, Dispatch, Envelope, Error, Ok, Setup
 
+# The adapter supports `durable-keys` too. Declaring it would leave the stepping clock untried.
 FEATURES = frozenset(
     {"codes", "call-budget", "keys", "concurrency", "cancel", "full-schema", "blocking", "deadline"}
 )
@@ -14,6 +15,7 @@ def adapter(setup: Setup) -> Dispatch:
         concurrency=setup.concurrency,
         key_lifetime=setup.key_lifetime,
         call_budget=setup.call_budget,
+        key_store=None if setup.store is None else f"sqlite:///{setup.store / 'keys.db'}",
     )
     for tool in setup.tools:
         handler = tool.blocking_handler if tool.blocking else tool.handler

@@ -68,6 +68,8 @@ def pick_setup(offer: Offer, pick: Pick) -> Setup:
     timeout, environment = base.timeout_ms, sources.environment(pick)
     if "durable-keys" in offer.features:
         environment = replace(environment, clock_step_ms=0)
+        if pick([False] * 7 + [True]):
+            return replace(base, durable=True, max_attempts=pick((2, 3)))
     return replace(
         base,
         environment=environment,
@@ -98,6 +100,7 @@ def needs(scenario: Scenario[Setup, Step]) -> frozenset[str]:
         "full-schema": any(tool.schema not in (BASIC, FLAT) for tool in setup.tools),
         "blocking": any(tool.manner is Manner.BLOCKING for tool in setup.tools),
         "keys": any(isinstance(step, Submit) and step.key is not None for step in steps),
+        "durable-keys": setup.durable,
         "cancel": any(isinstance(step, Cancel) for step in steps),
         FAULTS: any(isinstance(s, Finish) and (s.value is not None or s.error) for s in steps),
         ENVIRONMENT: setup.environment != Environment()

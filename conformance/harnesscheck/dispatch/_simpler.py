@@ -6,7 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from harness_spec._internal import Environment
-from harness_spec._internal.dispatch import Advance, Ending, Finish, Manner, Setup, Step, Submit
+from harness_spec._internal.dispatch import (
+    Advance,
+    Cancel,
+    Ending,
+    Finish,
+    Manner,
+    Restart,
+    Setup,
+    Step,
+    Submit,
+)
 from harnesscheck._core.part import Scenario
 from harnesscheck._inputs import plainer_failures
 from harnesscheck.dispatch._setups import CHARGE, PLAIN_TIMEOUT_MS, READ
@@ -49,6 +59,8 @@ def _rekeyed(old: str, new: str, call: Submit) -> Submit:
 def _simpler_setups(scenario: Scenario[Setup, Step]) -> Iterator[Setup]:
     setup = scenario.setup
     yield replace(setup, environment=Environment())
+    if not any(isinstance(s, Restart) or getattr(s, "second", False) for s in scenario.steps):
+        yield replace(setup, durable=False)
     yield replace(setup, deadline_ms=None)
     yield replace(setup, call_budget=None)
     yield replace(setup, concurrency=None)
@@ -66,12 +78,13 @@ def _simpler_setups(scenario: Scenario[Setup, Step]) -> Iterator[Setup]:
 
 
 def _simpler_steps(step: Step) -> Iterator[Step]:
-    if not isinstance(step, Advance):
+    if isinstance(step, Submit | Finish | Cancel):
         yield replace(step, turns=None)
-    else:
+    if isinstance(step, Advance):
         yield replace(step, stall=False)
     if isinstance(step, Submit):
         yield replace(step, key=None)
+        yield replace(step, second=False)
     if isinstance(step, Finish):
         yield replace(step, ending=Ending.RETURNS, error=None)
         yield replace(step, value=None)
@@ -84,7 +97,7 @@ def _renumbered(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     numbers: dict[int | None, int] = {call: number for number, call in enumerate(calls, 1)}
     return tuple(
         replace(step, call=numbers[step.call])
-        if not isinstance(step, Advance) and step.call in numbers
+        if isinstance(step, Submit | Finish | Cancel) and step.call in numbers
         else step
         for step in steps
     )

@@ -42,7 +42,15 @@ def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
 
 
 def aside(step: Step) -> str:
-    """A race shows in no fact: it is the number of turns between two steps."""
+    """What shows in no fact: which dispatcher got a call, and the turns between two steps."""
+    if isinstance(step, trace.Submit) and step.second:
+        return (
+            f"    (call #{step.call} went to the second dispatcher) {_race(step).strip()}".rstrip()
+        )
+    return _race(step)
+
+
+def _race(step: Step) -> str:
     turns = getattr(step, "turns", None)
     if turns is None:
         return ""
@@ -77,6 +85,7 @@ def _premise(setup: Setup, facts: Sequence[Fact]) -> str:
     words += sorted({_MANNERS[tool.manner] for tool in setup.tools if tool.manner in _MANNERS})
     if odd := [tool for tool in setup.tools if tool.name not in (CHARGE, READ, TRANSFER)]:
         words += [f"{tool.name} is {'' if tool.idempotent else 'not '}idempotent" for tool in odd]
+    words += ["two dispatchers on one store"] if setup.durable else []
     return ", ".join([*words, *environment_in_words(setup.environment)])
 
 
@@ -91,6 +100,9 @@ def _ending(fact: Fact, ending: Ending) -> str:
 def _calls(index: int, fact: Fact) -> Iterator[Line]:
     phase = ""
     match fact:
+        case trace.Restarted():
+            yield Line(index, "the process dies, and is started again on the same store", fact.at)
+            return
         case trace.Submitted():
             arguments = ", ".join(f"{name}={brief(v)}" for name, v in fact.arguments.items())
             key = "" if fact.key is None else f" with key {brief(fact.key)}"

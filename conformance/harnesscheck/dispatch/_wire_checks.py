@@ -51,14 +51,20 @@ class DispatchFactValidator(FactValidator[Setup, Step, Fact]):
                 need(fact.attempt in self._running, "an attempt is interrupted that is not running")
                 need(fact.attempt not in self._interrupted, "an attempt is interrupted twice")
                 self._interrupted.add(fact.attempt)
+            case trace.Restarted():
+                need(isinstance(step, trace.Restart), "no step asks for this restart")
+                for ended in (self._waiting, self._running, self._told):
+                    ended.clear()
             case trace.Exited():
                 self._exit(fact)
 
     def end(self, step: Step, facts: Sequence[Fact]) -> None:
         if isinstance(step, trace.Cancel):
             need(step.call not in self._waiting, "a `cancel` step has no `cancelled`")
+        if isinstance(step, trace.Restart) and self.setup.durable:
+            need(count(trace.Restarted, facts) == 1, "a `restart` step needs one `restarted`")
         idles = count(trace.Idle, facts)
-        if not isinstance(step, trace.Advance) and step.turns is not None:
+        if getattr(step, "turns", None) is not None:
             need(not idles, "a step with `turns` has an `idle`")
             return
         need(idles == 1, "a step needs one `idle`")

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from enum import Enum
+from pathlib import Path
 from typing import cast
 
 from harness_spec._internal import canonical
@@ -16,14 +17,23 @@ from harnesscheck._core.values import as_json, copy_object, describe
 from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.dispatch._handlers import Handlers
 from harnesscheck.dispatch._neighbour import SecondDispatcher
-from harnesscheck.dispatch._port import Adapter, Call, Error, Ok, Setup
+from harnesscheck.dispatch._port import Adapter, Call, Dispatch, Error, Ok, Setup
 
 _UNLIMITED = 100
 _SPIN_TURNS = 300
 
 
 class World:
-    def __init__(self, target: Binding, setup: trace.Setup, seed: int) -> None:
+    """One process. With a `store` it has two dispatchers, and may follow one that has died."""
+
+    def __init__(
+        self,
+        target: Binding,
+        setup: trace.Setup,
+        seed: int,
+        store: Path | None = None,
+        after: "World | None" = None,
+    ) -> None:
         adapter, features = cast(Adapter, target.adapter), target.features
         self._sync = "sync" in features
         if self._sync and (target.clock != "real" or "cancel" in features):
@@ -34,6 +44,9 @@ class World:
         self._runtime: Runtime[trace.Fact] = open_runtime(target.clock, seed, _SPIN_TURNS)
         self._handlers = Handlers(self._runtime, target, setup.timeout_ms / 1000)
         self._requests: dict[int, trace.Submit] = {}
+        if after is not None:
+            self._runtime.start_at(after.now_ms)
+            self._handlers.numbers, self._requests = after._handlers.numbers, after._requests
         self._waiting: dict[int, asyncio.Task[None]] = {}
         self._fault: AdapterError | None = None
         settings = Setup(
@@ -44,17 +57,29 @@ class World:
             key_lifetime=setup.key_lifetime_ms / 1000,
             call_budget=setup.call_budget,
             deadline=setup.deadline_ms and setup.deadline_ms / 1000,
+            store=store,
         )
-        self._dispatch = self._runtime.build(lambda: adapter(settings))
-        if not callable(self._dispatch):
-            self._runtime.close()
-            raise AdapterError(f"it must return its dispatch function, not {self._dispatch!r:.60}")
+        self._first = self._build(adapter, settings)
+        self._second = self._first if store is None else self._build(adapter, settings)
         self._environment, self._neighbour = setup.environment, None
         if setup.environment.neighbour:
             self._neighbour = SecondDispatcher(self._runtime, target, settings)
 
+    @property
+    def now_ms(self) -> int:
+        return self._runtime.now_ms
+
+    def _build(self, adapter: Adapter, settings: Setup) -> Dispatch:
+        dispatch: Dispatch = self._runtime.build(lambda: adapter(settings))
+        if not callable(dispatch):
+            self._runtime.close()
+            raise AdapterError(f"it must return its dispatch function, not {dispatch!r:.60}")
+        return dispatch
+
     def step(self, step: trace.Step) -> Sequence[trace.Fact]:
         runtime = self._runtime
+        if isinstance(step, trace.Restart):  # only a durable set-up has one: see `_durable`
+            step = trace.Advance(0)
         runtime.step_wall_clock(self._environment.clock_step_ms)
         match step:
             case trace.Submit():
@@ -107,7 +132,8 @@ class World:
     async def _call(self, step: trace.Submit) -> None:
         call = Call(step.tool, copy_object(step.arguments), step.key)
         try:
-            reply = self._in_a_thread(call) if self._sync else self._dispatch(call)
+            dispatch = self._second if step.second else self._first
+            reply = _in_a_thread(dispatch, call) if self._sync else dispatch(call)
             if not inspect.isawaitable(reply):
                 raise AdapterError('its dispatch is not async: declare "sync" and clock="real"')
             envelope = await reply
@@ -122,18 +148,19 @@ class World:
         if self._waiting.pop(step.call, None) is not None:
             self._runtime.record(fact)
 
-    def _in_a_thread(self, call: Call) -> asyncio.Future[object]:
-        reply: Future[object] = Future()
-        reply.set_running_or_notify_cancel()
 
-        def work() -> None:
-            try:
-                reply.set_result(self._dispatch(call))
-            except BaseException as error:
-                reply.set_exception(error)
+def _in_a_thread(dispatch: Dispatch, call: Call) -> asyncio.Future[object]:
+    reply: Future[object] = Future()
+    reply.set_running_or_notify_cancel()
 
-        threading.Thread(target=work, daemon=True).start()
-        return asyncio.wrap_future(reply)
+    def work() -> None:
+        try:
+            reply.set_result(dispatch(call))
+        except BaseException as error:
+            reply.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(reply)
 
 
 def _cancel(task: asyncio.Task[None]) -> None:

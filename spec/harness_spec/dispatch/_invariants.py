@@ -18,6 +18,7 @@ from harness_spec.dispatch._trace import (
     Exited,
     Fact,
     Raised,
+    Restarted,
     Setup,
     Started,
     Submitted,
@@ -29,12 +30,16 @@ _KEEP_THE_KEY = (
     "Reserve the key before the first `await`, and keep it for its lifetime once a handler has "
     "started: after a timeout, a crash or a cancel too. Only a transient error may free it."
 )
+_STORE_THE_KEY = (
+    "Claim the key in the store, in one atomic step, and make that durable before the handler "
+    "starts. A claim whose owner has died has an unknown outcome: do not take it over."
+)
 
 
 def monitors(setup: Setup) -> list[Monitor[Fact]]:
     unsafe = {tool.name for tool in setup.tools if not tool.idempotent}
     return [
-        AtMostOnce(unsafe, setup.key_lifetime_ms - setup.slack_ms),
+        AtMostOnce(unsafe, setup.key_lifetime_ms - setup.slack_ms, setup.durable),
         UnsafeTimeoutNeverRetries(unsafe, setup.timeout_ms - setup.slack_ms),
     ]
 
@@ -44,7 +49,10 @@ class AtMostOnce(Monitor[Fact]):
 
     rule = rules.AT_MOST_ONCE
 
-    def __init__(self, unsafe_tools: Collection[str], key_lifetime_ms: int) -> None:
+    def __init__(
+        self, unsafe_tools: Collection[str], key_lifetime_ms: int, durable: bool = False
+    ) -> None:
+        self._advice = _STORE_THE_KEY if durable else _KEEP_THE_KEY
         self._unsafe, self._lifetime = unsafe_tools, key_lifetime_ms
         self._earned: dict[_Request, int] = {}  # and not yet used
         self._running: dict[int, _Request] = {}
@@ -69,6 +77,9 @@ class AtMostOnce(Monitor[Fact]):
                 self._bad_calls.discard(fact.call)
                 if (asked := self._waiting.pop(fact.call, None)) is not None:
                     self._repeats[asked].pop(fact.call, None)
+            case Restarted():
+                self._repeats.clear()
+                self._bad_calls.clear()
         return None
 
     def _earns(self, request: _Request, call: Submitted, now: int) -> bool:
@@ -92,7 +103,7 @@ class AtMostOnce(Monitor[Fact]):
         repeat = next(iter(repeats.values()), None)
         whose = "one call" if repeat is None else f"the key {repeat.key!r:.60}"
         message = f"{fact.tool} runs again for {whose}, though an attempt may have committed"
-        return Breach(message, "" if repeat is None else _KEEP_THE_KEY)
+        return Breach(message, "" if repeat is None else self._advice)
 
 
 class UnsafeTimeoutNeverRetries(Monitor[Fact]):
@@ -121,6 +132,8 @@ class UnsafeTimeoutNeverRetries(Monitor[Fact]):
                 if timed_out and fact.ending is not Ending.TRANSIENT:
                     self.exercised += 1
                     self._calls[request] -= 1
+            case Restarted():
+                self._running.clear()
         return None
 
 

@@ -28,6 +28,7 @@ FEATURES = {
     "codes": "error envelopes carry a JSON-RPC code",
     "call-budget": "a limit on the number of calls",
     "keys": "idempotency keys, which expire",
+    "durable-keys": "keys are in a store that outlasts the process and can be shared (with `keys`)",
     "concurrency": "a limit on the attempts that are live at once",
     "cancel": "a caller can cancel its call",
     "full-schema": "every validation keyword of JSON Schema Draft 2020-12 is enforced",
@@ -44,12 +45,14 @@ AT_MOST_ONCE = Rule(
     "dispatch.at-most-once",
     MUST,
     "Whatever callers do, a non-idempotent call has at most one attempt that may have committed. "
-    "So do all the calls with one key, tool and arguments within the key's lifetime.",
+    "So do all the calls with one key, tool and arguments within the key's lifetime; with "
+    "`durable-keys`, across restarts and across two dispatchers on one store.",
     harm=Harm.TWICE,
     why="Two attempts that may both have committed are two payments for one request.",
     fix="Enter a non-idempotent handler again only after it has raised the transient error.",
     note="An attempt may have committed unless it ended in the transient error. The lifetime is "
-    "counted from the key's first call, which is the earliest that it may begin.",
+    "counted from the key's first call, which is the earliest that it may begin. Scenarios with a "
+    "shared store are judged by the invariants alone: what a repeat is told there is free.",
     since="1.1",
     invariant=True,
 )

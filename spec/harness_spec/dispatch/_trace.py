@@ -58,6 +58,7 @@ class Setup:
     call_budget: int | None = None
     deadline_ms: int | None = None
     environment: Environment = added(PLAIN)  # feature `environment`
+    durable: bool = added(False)  # feature `durable-keys`: two dispatchers share one store
 
     def __post_init__(self) -> None:
         for name in ("max_attempts", "timeout_ms", "key_lifetime_ms", "concurrency", "deadline_ms"):
@@ -90,6 +91,7 @@ class Submit(Tagged):
     turns: int | None = None
     times: int = added(1)  # calls, whose numbers, amounts and keys count up
     together: bool = added(False)  # otherwise each has returned before the next is made
+    second: bool = added(False)  # in a durable set-up: it goes to the second dispatcher
 
     def __post_init__(self) -> None:
         if not 1 <= self.times <= MAX_TIMES:
@@ -138,6 +140,11 @@ class Advance(Tagged):
     def __post_init__(self) -> None:
         if self.ms < 0:
             raise ValueError("time cannot run backwards")
+
+
+@dataclass(frozen=True, slots=True)
+class Restart(Tagged):
+    """In a durable set-up: the process dies, with no clean-up, and both dispatchers are rebuilt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,11 +218,20 @@ class Raised(Tagged):
 
 
 @dataclass(frozen=True, slots=True)
+class Restarted(Tagged):
+    """A `restart` step took effect. Nothing more is recorded of any earlier call or attempt."""
+
+    at: int
+
+
+@dataclass(frozen=True, slots=True)
 class Idle(Tagged):
     """The last fact of a step: nothing more happens until the next step, or until time passes."""
 
     at: int
 
 
-Step: TypeAlias = Submit | Finish | Cancel | Advance
-Fact: TypeAlias = Submitted | Started | Interrupted | Exited | Cancelled | Answered | Raised | Idle
+Step: TypeAlias = Submit | Finish | Cancel | Advance | Restart
+Fact: TypeAlias = (
+    Submitted | Started | Interrupted | Exited | Cancelled | Answered | Raised | Restarted | Idle
+)

@@ -237,6 +237,9 @@ def _collect(
             case trace.Exited():
                 attempts[fact.attempt].exit, attempts[fact.attempt].ending = now, fact.ending
                 attempts[fact.attempt].value = fact.value
+            case trace.Restarted():
+                for call in (call for call in calls.values() if call.end is NEVER):
+                    call.end = now
             case _ if calls[fact.call].end is NEVER:
                 call = calls[fact.call]
                 call.end, call.cancelled = now, isinstance(fact, trace.Cancelled)

@@ -28,6 +28,8 @@ from harness_spec.dispatch._values import Kind
 def judge(
     setup: Setup, features: frozenset[str], facts: Sequence[Fact], pace: Pace = INSTANT
 ) -> Judgement:
+    if setup.durable:  # the rules below speak of one dispatcher; the invariants judge these
+        return Judgement()
     setup = setup.with_manner(Manner.BLOCKING) if "sync" in features else setup
     history = read_history(setup, facts, features, pace)
     history.checker.features = features
