@@ -72,7 +72,7 @@ class RetriesWhatHasATransientCause(TakesForTransient):
         return isinstance(error.__cause__, TransientError)
 
 
-@breaks("other-errors-never-retry")
+@breaks("other-errors-never-retry", "at-most-once")
 class RetriesAGroupWithOneTransientError(TakesForTransient):
     def is_safe(self, error):
         return isinstance(error, ExceptionGroup) and error.subgroup(TransientError) is not None

@@ -70,7 +70,7 @@ class CountsQueueingAgainstTheTimeout(Sound):
         return max(job.tool.timeout - (self.loop.time() - job.asked_at), 0.001)
 
 
-@breaks("unsafe-timeout-never-retries")
+@breaks("unsafe-timeout-never-retries", "at-most-once")
 class RetriesEveryTimeout(Sound):
     def is_retryable(self, tool, outcome):
         return getattr(outcome, "kind", None) in ("transient", "timeout")
@@ -88,13 +88,13 @@ class RetriesIdempotentToolsOnly(Sound):
         return tool.idempotent and super().is_retryable(tool, outcome)
 
 
-@breaks("other-errors-never-retry")
+@breaks("other-errors-never-retry", "at-most-once")
 class RetriesCrashes(Sound):
     def is_retryable(self, tool, outcome):
         return getattr(outcome, "kind", None) == "internal" or super().is_retryable(tool, outcome)
 
 
-@breaks("success-is-final")
+@breaks("success-is-final", "at-most-once")
 class RetriesAnEmptyResult(Sound):
     def is_retryable(self, tool, outcome):
         return not getattr(outcome, "result", True) or super().is_retryable(tool, outcome)
@@ -152,7 +152,7 @@ class LetsACrashEscape(Sound):
         return super().read(handler)
 
 
-@breaks("key-collapses")
+@breaks("key-collapses", "at-most-once")
 class ReservesTheKeyAfterQueueing(Sound):
     async def reserve(self, key, job):
         pass
@@ -163,14 +163,14 @@ class ReservesTheKeyAfterQueueing(Sound):
         return super().start(job)
 
 
-@breaks("key-collapses")
+@breaks("key-collapses", "at-most-once")
 class YieldsBetweenCheckingAndReserving(Sound):
     async def reserve(self, key, job):
         await asyncio.sleep(0)
         await super().reserve(key, job)
 
 
-@breaks("key-collapses")
+@breaks("key-collapses", "at-most-once")
 class FreesTheKeyDuringBackOff(Sound):
     async def back_off(self, job):
         self.jobs.pop(job.call.key, None)
@@ -199,13 +199,13 @@ class RetriesWithoutASlot(Sound):
             super().free_slot(job, handler)
 
 
-@breaks("key-remembers-success")
+@breaks("key-remembers-success", "at-most-once")
 class ForgetsAnEmptyResult(Sound):
     def remembers(self, job):
         return bool(getattr(job.outcome, "result", True)) and super().remembers(job)
 
 
-@breaks("key-remembers-unknown")
+@breaks("key-remembers-unknown", "at-most-once")
 class RemembersSuccessesOnly(Sound):
     def remembers(self, job):
         return isinstance(job.outcome, Ok)

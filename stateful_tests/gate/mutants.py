@@ -93,7 +93,7 @@ class RefreshersSkipTheBudget(PlainChain):
         return not self.refreshes(call) and super().spent(call)
 
 
-@breaks("refusal-never-runs")
+@breaks("refusal-never-runs", "runs-only-if-allowed")
 class RunsAndHidesTheResult(PlainChain):
     def refuse(self, call, denier):
         super().refuse(call, denier)
@@ -101,7 +101,7 @@ class RunsAndHidesTheResult(PlainChain):
             self.setup.run(call.tool, call.arguments)
 
 
-@breaks("refusal-never-runs")
+@breaks("refusal-never-runs", "runs-only-if-allowed")
 class CustomGatesOnlyAdvise(PlainChain):
     def decide(self, call):
         denier = super().decide(call)
@@ -179,7 +179,7 @@ class ListsRefusalsFirst(PlainChain):
         return replace(super().report(), outcomes=sorted(self.outcomes, key=lambda o: o.allowed))
 
 
-@breaks("truncates-after-run")
+@breaks("truncates-after-run", "runs-only-if-allowed")
 class RefusesLargeOutput(PlainChain):
     def succeeded(self, call, text):
         if self.count(text) <= self.limit():
@@ -195,7 +195,7 @@ class CapOneTooHigh(PlainChain):
         super().__init__(replace(setup, cap=setup.cap + 1))
 
 
-@breaks("crash-refuses")
+@breaks("crash-refuses", "runs-only-if-allowed")
 class CrashedGateAllows(PlainChain):
     def ask(self, denies, call):
         with suppress(Exception):

@@ -84,7 +84,7 @@ class DropsTheLastStep(PlainLoop):
         return reply
 
 
-@breaks("follows-plan")
+@breaks("follows-plan", "at-most-once")
 class RepeatsAFailedCall(PlainLoop):
     def reflect(self):
         if self.error != "internal":
@@ -116,7 +116,7 @@ class ReplayAsksThePlanner(PlainLoop):
         super().rebuild(log)
 
 
-@breaks("replays")
+@breaks("replays", "budget-never-overspent")
 class ReplayForgetsTheTurns(PlainLoop):
     def rebuild(self, log):
         super().rebuild(log)
@@ -139,7 +139,7 @@ class RequestsFromExecuting(PlainLoop):
         return pull
 
 
-@breaks("abort-skips-tool")
+@breaks("abort-skips-tool", "runs-only-if-allowed")
 class AbortIsOnlyReported(PlainLoop):
     def aborted(self, step, reason):
         self.notify("on_error", message=reason)
@@ -153,14 +153,14 @@ class AbortUnregistersTheHook(PlainLoop):
         return super().aborted(step, reason)
 
 
-@breaks("abort-skips-tool")
+@breaks("abort-skips-tool", "follows-plan")
 class AbortEndsTheSession(PlainLoop):
     def aborted(self, step, reason):
         del self.plan[self.at + 1 :]
         return super().aborted(step, reason)
 
 
-@breaks("abort-skips-tool")
+@breaks("abort-skips-tool", "budget-never-overspent")
 class AbortResetsTheBudget(PlainLoop):
     def aborted(self, step, reason):
         self.turns = 0
@@ -229,7 +229,7 @@ class ExtensionLiftsTheLimits(PlainLoop):
             self.limits = [None, None, None]
 
 
-@breaks("pause-resumes")
+@breaks("pause-resumes", "follows-plan")
 class ResumeSkipsAStep(PlainLoop):
     def extend(self, extension):
         super().extend(extension)
@@ -237,7 +237,7 @@ class ResumeSkipsAStep(PlainLoop):
             self.at += 1
 
 
-@breaks("pause-resumes")
+@breaks("pause-resumes", "at-most-once", "runs-only-if-allowed", "follows-plan")
 class ResumeStartsThePlanOver(PlainLoop):
     def extend(self, extension):
         super().extend(extension)
@@ -324,13 +324,13 @@ class AnyResultWillDo(PlainLoop):
         return self.state == "AWAITING_TOOL"
 
 
-@breaks("crash-contained")
+@breaks("crash-contained", "runs-only-if-allowed")
 class CrashedGuardAllows(PlainLoop):
     def blocked(self, step, reason):
         return self.request(step)
 
 
-@breaks("crash-contained")
+@breaks("crash-contained", "at-most-once", "follows-plan")
 class CrashAfterAWriteRepeatsIt(PlainLoop):
     def take(self, result):
         super().take(result)
@@ -338,7 +338,7 @@ class CrashAfterAWriteRepeatsIt(PlainLoop):
             self.move("EXECUTING")
 
 
-@breaks("crash-contained")
+@breaks("crash-contained", "events-paired", "follows-plan", "replans")
 class CrashEndsTheSession(PlainLoop):
     def pause(self, reason):
         if reason == "error" and self.state != "EXECUTING":
@@ -360,7 +360,7 @@ class GoesOnAfterAnUnknownTool(PlainLoop):
         return error == "schema"
 
 
-@breaks("review-pauses")
+@breaks("review-pauses", "runs-only-if-allowed")
 class AnyDecisionAllows(PlainLoop):
     def decide(self, calls, allow):
         return super().decide(calls, True)
