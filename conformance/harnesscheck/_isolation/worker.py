@@ -63,7 +63,7 @@ class Source:
         return InProcess(load_target(self.name))
 
     def watched_for(self, step_timeout: float) -> float:
-        """A worker times a command's steps itself, and says more of a stall than its keeper can."""
+        """A worker times a command's steps itself, and says more of a stall than the pool can."""
         if self.program is not None:  # it is timed by its idleness, so this is only a last resort
             return 30 * step_timeout + (self.program.tool_timeout or 0)
         return 3 * step_timeout + 2 * TIME_TO_START if self.command else step_timeout
@@ -127,7 +127,7 @@ def _listen(requests: BinaryIO, orders: "queue.SimpleQueue[Order]") -> None:
     try:
         while True:
             orders.put(pickle.load(requests))
-    finally:  # The keeper has gone. Go too, with any children, even if the target is spinning.
+    finally:  # The parent has gone. Go too, with any children, even if the target is spinning.
         if sys.platform != "win32" and os.getpgrp() == os.getpid():
             os.killpg(0, signal.SIGKILL)
         os._exit(1)
