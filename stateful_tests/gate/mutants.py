@@ -93,7 +93,7 @@ class RefreshersSkipTheBudget(PlainChain):
         return not self.refreshes(call) and super().spent(call)
 
 
-@breaks("refusal-never-runs", "runs-only-if-allowed")
+@breaks("refusal-never-runs", "runs-only-if-allowed", "crash-refuses")
 class RunsAndHidesTheResult(PlainChain):
     def refuse(self, call, denier):
         super().refuse(call, denier)
@@ -101,7 +101,7 @@ class RunsAndHidesTheResult(PlainChain):
             self.setup.run(call.tool, call.arguments)
 
 
-@breaks("refusal-never-runs", "runs-only-if-allowed")
+@breaks("refusal-never-runs", "runs-only-if-allowed", "crash-refuses")
 class CustomGatesOnlyAdvise(PlainChain):
     def decide(self, call):
         denier = super().decide(call)
