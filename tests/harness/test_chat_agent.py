@@ -92,7 +92,7 @@ def test_a_conversation_with_an_approval_and_a_rejection(model, monkeypatch, tmp
 def test_it_holds_every_rule_that_a_program_can_show(tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     verify = ["harnesscheck", "verify", str(FOLDER / "chat_agent.toml"), "--effort", "quick"]
-    command = [sys.executable, "-m", *verify, "--json", "report.json"]
+    command = [sys.executable, "-m", *verify, "--part-timeout", "1800", "--json", "report.json"]
     ran = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PATH": path}, check=False)
     rules = json.loads((tmp_path / "report.json").read_text())["rules"]
     assert ran.returncode == 0
