@@ -130,6 +130,9 @@ def _read(module: ModuleType) -> _Source | None:
     except (OSError, TypeError, SyntaxError):
         return None
     prose = {id(part) for node in nodes if _is_prose(node) for part in ast.walk(node)}
+    # A decorator's strings are labels, such as a route or a marker. Its numbers are often limits.
+    decorators = (each for node in nodes for each in getattr(node, "decorator_list", ()))
+    prose |= {id(part) for decorator in decorators for part in ast.walk(decorator)}
     constants = [n.value for n in nodes if isinstance(n, ast.Constant) and id(n) not in prose]
     # The alternatives of a regular expression are words too.
     words = {word for text in constants if isinstance(text, str) for word in text.split("|")}
