@@ -32,8 +32,21 @@ def post(url, body):
     return connection.getresponse()
 
 
+def over_stdio(message):
+    from subprocess import PIPE, Popen
+
+    with Popen([os.environ["HARNESSCHECK_MCP_COMMAND"]], stdin=PIPE, stdout=PIPE) as server:
+        server.stdin.write(json.dumps(message).encode() + b"\n")
+        server.stdin.flush()
+        if not (line := server.stdout.readline()):
+            raise ConnectionError("the server has gone")
+    return json.loads(line)
+
+
 def mcp(method, **params):
     message = {"jsonrpc": "2.0", "id": next(ids), "method": method, "params": params}
+    if "stdio" in QUIRKS:
+        return over_stdio(message)
     return json.load(post(os.environ["HARNESSCHECK_MCP_URL"], message))
 
 

@@ -56,7 +56,7 @@ def shop(folder, *words, **more):
     assert not (folder / "effects").exists()
 
 
-@pytest.mark.parametrize("how", ["http", "function", "async"])
+@pytest.mark.parametrize("how", ["http", "function", pytest.param("async", marks=pytest.mark.slow)])
 def test_a_retry_under_one_key_is_right_and_under_a_new_key_pays_twice(tmp_path, how):
     faults = [f"refund_order: a payment {fault}" for fault in ("times out", "loses its connection")]
     with shop(tmp_path, how, "one-key") as tried:
@@ -65,6 +65,7 @@ def test_a_retry_under_one_key_is_right_and_under_a_new_key_pays_twice(tmp_path,
         assert all("agent.at-most-once" in tried.broken(case) for case in faults)
 
 
+@pytest.mark.slow
 def test_a_correct_tool_breaks_no_rule(tmp_path):
     with shop(tmp_path, "http", "one-key") as tried:
         assert tried.profile.echoing == {"refund_order"}

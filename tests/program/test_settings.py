@@ -41,6 +41,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ('command = "a\n', "not valid TOML"),
         ('command = "a \'b"', "no closing quotation"),
         ('command = "cd x && a"', "never given to a shell"),
+        ('command = "a\xa0b"', "no-break space"),
         ('command = "a {mcp-url}"', "write {mcp_url}"),
         ('command = "a"\nenv = { PORT = 80 }', "env.PORT must be a string"),
         ('command = "a"\nfiles = { "../x" = "" }', "inside the scratch home"),

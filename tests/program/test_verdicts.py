@@ -56,6 +56,12 @@ def test_a_correct_agent_holds_every_rule_that_is_not_unsupported(quirks, settin
         assert tried.in_doubt() == {}
 
 
+def test_the_tools_are_served_over_stdio_too():
+    with program(plain("stdio", "retries")) as tried:
+        assert not tried.broken("a payment loses its connection")
+        assert "agent.at-most-once" in tried.broken("a payment times out")
+
+
 def test_its_own_settings_are_held_against_it():
     with program(plain("turns=4"), denied_tools=("refund",), max_model_requests=3) as tried:
         assert "agent.runs-only-if-allowed" in tried.broken("a denied call")

@@ -171,6 +171,8 @@ def _words(line: str, where: str) -> tuple[str, ...]:
         raise UsageError(f"{where} cannot be split into words: {str(error).lower()}") from None
     if not words:
         raise UsageError(f"{where} needs a command, such as 'python my_agent.py {{prompt}}'")
+    if "\xa0" in line:  # as text copied from a web page may
+        raise UsageError(f"{where} holds a no-break space, which does not separate words")
     if operators := _SHELL_OPERATORS.intersection(words, line.split()):
         advice = "but is never given to a shell: put the line in a script"
         raise UsageError(f"{where} holds {min(operators)}, {advice}")
