@@ -1,7 +1,7 @@
 """A plain agent on a provider's official SDK: `sdk_agent.py DIALECT streamed|whole PROMPT`.
 
-It leaves streams to the SDK's own helpers, and gives the SDK's own objects back as history. It
-runs a repeated call twice, which is the fault that the suite must find through each dialect.
+It leaves streams to the SDK's own helpers, and gives the SDK's own objects back as history. A
+further argument is a quirk of plain_agent.py, whose way of running tools it borrows.
 """
 
 import json

@@ -28,7 +28,7 @@ NAMES = {
 @pytest.mark.parametrize("dialect", NAMES)
 def test_a_program_on_the_official_sdk_is_judged(dialect, manner):
     python = gemini_python() if dialect == "gemini" else sys.executable
-    words = [python, str(HERE / "sdk_agent.py"), dialect, manner, "{prompt}"]
+    words = [python, str(HERE / "sdk_agent.py"), dialect, manner, "{prompt}", "retries"]
     with program(shlex.join(words)) as tried:
         assert (tried.profile.dialect, tried.profile.streams) == (
             NAMES[dialect],
@@ -48,7 +48,7 @@ def test_a_program_on_the_official_sdk_is_judged(dialect, manner):
             ("call_2", True),
         ]
         assert outcome.facts[-1] == trace.RunEnded(0) and not outcome.findings
-        assert "agent.at-most-once" in tried.broken("one call twice in a batch")
+        assert "agent.at-most-once" in tried.broken("a payment times out")
         if tried.profile.streams:
             for stop in (Stop.CUT, Stop.ERROR):  # the SDK must take each for a failure
                 facts = tried.play(
