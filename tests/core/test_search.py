@@ -44,6 +44,7 @@ def sut_with(judge):
     timeline = sut.part.narrate(sut.part.setups(sut.offer)[0], [])
     toy = {"world": Echo, "generator": Echo, "judge": judge, "narrate": lambda *_: timeline}
     toy |= {"invariants": lambda _: (), "compare_with_fresh": None}
+    toy |= {"environment_rule": lambda _: None, "size": lambda _: 0}
     part = replace(sut.part, **toy, needs=lambda _: frozenset(), simpler=lambda _: ())
     return replace(sut, part=part)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from harness_spec._internal import Environment
 from harness_spec._internal.dispatch import (
     Advance,
     Cancel,
@@ -62,6 +63,12 @@ def cases(offer: Offer) -> Mapping[str, Scenario[Setup, Step]]:
         "every basic sample": case(plain, *_samples(plain.tools[0])),
         "every keyword": case(full, *_samples(full.tools[-1])),
         "an unknown tool": case(plain, Submit(1, "refund", {"amount": 1})),
+        "a second dispatcher is at work": case(
+            replace(plain, environment=Environment(neighbour=True)), charge(1), time_out
+        ),
+        "the wall clock steps during an attempt": case(
+            replace(plain, environment=Environment(3_600_000)), charge(1), Advance(0)
+        ),
         "a charge times out": case(plain, charge(1), time_out),
         "a read times out": case(plain, read(1), time_out),
         "a charge is slow but in time": case(

@@ -1,7 +1,7 @@
 """A second dispatcher from the same adapter. Nothing that it does is recorded.
 
-Its tools have the same names and the opposite idempotence, and its limits are looser. So whatever
-the two share, by a class attribute or a default argument, shows in what the first one does.
+Its tools have the same names, other handlers and the opposite idempotence. So whatever the
+two share, by a class attribute or a default argument, shows in what the first one does.
 """
 
 from contextlib import suppress
@@ -25,9 +25,9 @@ class SecondDispatcher:
             replace(t, idempotent=not t.idempotent, handler=_answer, blocking_handler=_answer_now)
             for t in first.tools
         )
-        looser = replace(first, tools=tools, max_attempts=9, concurrency=first.concurrency + 9)
+        other = replace(first, tools=tools)
         with suppress(Exception):  # an adapter that cannot make two is tested alone
-            self._dispatch = runtime.call(lambda: cast(Adapter, target.adapter)(looser))
+            self._dispatch = runtime.call(lambda: cast(Adapter, target.adapter)(other))
 
     def imitate(self, step: Submit) -> None:
         """Make the same call, just ahead of the first dispatcher."""

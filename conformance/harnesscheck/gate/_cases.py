@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from harness_spec._internal import Environment
 from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
 from harnesscheck._core.part import Offer, Scenario
 from harnesscheck.gate._generator import FORBIDDEN, PATTERNS
@@ -32,6 +33,11 @@ _CASES = {
     ),
     "names-near-an-allowed-one": _case(
         Setup(ALLOWED), Ask(1, "read"), Ask(2, "read_all"), Ask(3, "rea"), Ask(4, "READ")
+    ),
+    "a-second-chain-at-work": _case(
+        Setup(ALLOWED, budget=2, environment=Environment(neighbour=True)),
+        Ask(1, "pay"),
+        Ask(2, "read"),
     ),
     "empty-whitelist": _case(Setup(()), Ask(1, "read")),
     "last-turn-of-the-window": _case(Setup(window=3), Ask(5, "read"), Ask(8, "read")),

@@ -99,6 +99,12 @@ CASES: Mapping[str, Case] = {
     "the planner keeps raising, under a limit": _case((1,), Arm(None, Act.JAM), _RUN, turns=2),
     "before_step keeps raising": _case((1,), Arm(Topic.BEFORE_STEP, Act.JAM), _RUN),
     "a list of floats": _case((0, 0, 0, 1), _RUN, Scribble()),
+    "the wall clock steps": Scenario(
+        Setup(((1, 1),), Budget(time_ms=DEADLINE_MS), environment=Environment(3_600_000)), ()
+    ),
+    "a second session is at work": Scenario(
+        Setup(((1, 1),), Budget(tool_calls=1), environment=Environment(neighbour=True)), ()
+    ),
     "long plan": Scenario(_long(LONG_PLAN), ()),
 }
 

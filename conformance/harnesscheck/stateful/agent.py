@@ -1,5 +1,6 @@
 """The agent part's machine, and the types of its set-up and steps."""
 
+from harness_spec._internal import Chain, Failure
 from harness_spec._internal.agent import (
     Advance,
     AnswerGuard,
@@ -29,6 +30,7 @@ from harness_spec._internal.agent import (
     Stream,
     Switch,
     Tool,
+    Turns,
 )
 from harnesscheck.stateful._base import TargetMachine
 
@@ -37,10 +39,12 @@ __all__ = [
     "AnswerGuard",
     "Call",
     "Cancel",
+    "Chain",
     "Decide",
     "DelegateReply",
     "EndStream",
     "FailRequest",
+    "Failure",
     "Finish",
     "Fragment",
     "Guard",
@@ -62,6 +66,7 @@ __all__ = [
     "Stream",
     "Switch",
     "Tool",
+    "Turns",
 ]
 
 

@@ -1,5 +1,6 @@
 """The dispatch part's machine, and the types of its set-up and steps."""
 
+from harness_spec._internal import Chain, Environment, Failure
 from harness_spec._internal.dispatch import (
     Advance,
     Cancel,
@@ -18,7 +19,10 @@ from harnesscheck.stateful._base import TargetMachine
 __all__ = [
     "Advance",
     "Cancel",
+    "Chain",
     "Ending",
+    "Environment",
+    "Failure",
     "Finish",
     "Machine",
     "Manner",

@@ -1,11 +1,13 @@
 """The loop part's machine, and the types of its set-up and steps."""
 
+from harness_spec._internal import Chain, Environment, Failure
 from harness_spec._internal.loop import (
     Act,
     Answer,
     Arm,
     Close,
     Decide,
+    Edit,
     Rebuild,
     Repeat,
     Resume,
@@ -23,8 +25,12 @@ __all__ = [
     "Answer",
     "Arm",
     "Budget",
+    "Chain",
     "Close",
     "Decide",
+    "Edit",
+    "Environment",
+    "Failure",
     "Machine",
     "Rebuild",
     "Repeat",
