@@ -215,6 +215,7 @@ class Part(Generic[Setup, Step, Fact]):
     ) = None
     # Where a set-up's environment is unusual: the rule for what fails in it, and only in it.
     environment_rule: Callable[[Setup], Rule | None] = lambda setup: None
+    without_environment: Callable[[Setup], Setup] = lambda setup: setup
     # The MUST that cannot be said to hold once a scenario has hung or crashed.
     liveness: Rule
     # Positive controls, given a way to run a scenario. Raises AdapterError. It may give the ids of

@@ -158,10 +158,18 @@ class Run:
         findings = [*self.breaches.values(), *judged]
         if (rule := part.environment_rule(self.setup)) is not None:
             judgement.exercised[rule.id] += 1
-            findings = [put_down_to(rule, finding) for finding in findings]
+            findings = put_down_to(rule, findings, self._plainly(scenario)) if findings else []
         return Outcome(
             scenario, self.facts, findings, judgement.exercised, len(self._sent), self._asides
         )
+
+    def _plainly(self, scenario: SomeScenario) -> Sequence[Finding]:
+        """What the same steps show in an ordinary environment."""
+        self._world.close()
+        setup = self.sut.part.without_environment(scenario.setup)
+        with Run(replace(self.sut, watch=Watch()), setup) as run:
+            run.take(scenario.steps)
+            return run.finish().findings
 
     def _fresh(self, setup: object, seed: int = 0) -> World[object, object]:
         self._world.close()

@@ -1,7 +1,9 @@
 """The dispatch part, as the pipeline sees it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from harness_spec._internal import Environment
 from harness_spec._internal.dispatch import (
     Fact,
     Setup,
@@ -72,6 +74,7 @@ PART = Part[Setup, Step, Fact](
     invariants=monitors,
     compare_with_fresh=compare_with_fresh,
     environment_rule=environment_rule,
+    without_environment=lambda setup: replace(setup, environment=Environment()),
     liveness=rules.ALWAYS_ANSWERS,
     control=_control,
     needs=needs,

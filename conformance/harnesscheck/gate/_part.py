@@ -1,8 +1,10 @@
 """The gate part, as the pipeline sees it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from harness_spec._internal import Environment
 from harness_spec._internal.gate import (
     Fact,
     Setup,
@@ -86,6 +88,7 @@ PART: Part[Setup, Step, Fact] = Part(
     invariants=monitors,
     judge_rerun=judge_rerun,
     environment_rule=environment_rule,
+    without_environment=lambda setup: replace(setup, environment=Environment()),
     liveness=rules.EVERY_CALL_AUDITED,
     control=_control,
     needs=needs,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from harness_spec._internal import Judgement
+from harness_spec._internal import Environment, Judgement
 from harness_spec._internal.loop import (
     Fact,
     Setup,
@@ -82,6 +82,7 @@ PART: Part[Setup, Step, Fact] = Part(
     invariants=monitors,
     judge_rerun=judge_rerun,
     environment_rule=environment_rule,
+    without_environment=lambda setup: replace(setup, environment=Environment()),
     liveness=rules.PULL_POINTS_RETURN,
     control=_control,
     needs=_cases.needs,

@@ -27,6 +27,7 @@ EXEMPT: Mapping[str, frozenset[str]] = dict(
         _exempt("dispatch.cancel-isolated", "always-answers"),
         _exempt("dispatch.key-binds-call", "timeout-enforced"),
         _exempt("loop.crash-contained", "pull-points-return"),
+        _exempt("loop.review-pauses", "follows-plan"),
         _exempt("loop.long-plans", "pull-points-return"),
         _exempt("agent.bad-call-survived", "allowed-call-runs"),
         _exempt("agent.reused-id-still-runs", "allowed-call-runs"),

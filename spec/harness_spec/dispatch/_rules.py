@@ -331,7 +331,7 @@ STEADY_CLOCK = Rule(
     fix="Measure spans with `time.monotonic` or the event loop's clock, not `time.time`.",
     needs=("environment",),
     note="Whatever fails only while the wall clock steps is reported here. Keys that "
-    "outlast the process have no other clock, so it does not step with `durable-keys`.",
+    "outlast the process have no other clock, so with `durable-keys` no key is used then.",
     since="1.1",
 )
 INSTANCES_ISOLATED = Rule(
