@@ -24,6 +24,14 @@ def copy_json(value: object, depth: int = MAX_DEPTH, lenient: bool = False) -> J
 
     `lenient` is for recording what a faulty target gave: it puts `<type>` in place of an error.
     """
+    if type(value) is dict and depth:  # on every call's path, so flat arguments take a short cut
+        for key, item in value.items():
+            if type(key) is not str or not (
+                type(item) is str or (type(item) is int and item.bit_length() <= _MAX_BITS)
+            ):
+                break
+        else:
+            return value.copy()
     if value is None or isinstance(value, (str, int)):
         if not isinstance(value, int) or value.bit_length() <= _MAX_BITS:
             return value if not lenient or type(value) in _PLAIN else f"<{type(value).__name__}>"
@@ -36,7 +44,7 @@ def copy_json(value: object, depth: int = MAX_DEPTH, lenient: bool = False) -> J
         fault = f"nested more than {MAX_DEPTH} deep"
     elif isinstance(value, (dict, Mapping)):  # dict first: the check for a Mapping is slow
         members = {}
-        for key, item in value.items():  # on every call's path, so plain strings take a short cut
+        for key, item in value.items():
             if type(key) is not str and not (lenient or isinstance(key, str)):
                 raise ValueError(f"the key {key!r:.60} is not a string")
             copied = item if type(item) is str else copy_json(item, depth - 1, lenient)

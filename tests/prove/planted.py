@@ -92,7 +92,7 @@ BUGS = [
     Bug("dispatch.next_key_state", "return KeyState.REMEMBERED", "return KeyState.FREE",
         "only-expiry-forgets"),
     Bug("dispatch.busy_after_request", "min(busy + 1, limit)", "busy + 1",
-        "contract slots-are-bounded no-call-waits-for-ever"),
+        "contract slots-are-bounded"),
     Bug("dispatch.busy_after_release", "busy if anyone_waits else busy - 1", "busy - 1",
         "contract slots-come-back no-call-waits-for-ever"),
 

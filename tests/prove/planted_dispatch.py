@@ -46,11 +46,11 @@ BUGS = [
     bug("Event.TOLD_RESULT, Event.RETURNED, Event.SAVED)",
         "Event.TOLD_RESULT, Event.RAISED_OTHER, Event.SAVED)", RESULT),
     bug("*key, Effect.BOOK, Effect.ANSWER,", "*key, Effect.BOOK,", f"{RESULT} {ANSWERED}"),
-    # A restore counts the attempts afresh; the limit is one too high.
+    # A restore counts the attempts afresh; the limit is one too high; retries are not counted.
     bug("return _to(lost, Phase.ALLOWED,", "return _to(lost._replace(attempts=0), Phase.ALLOWED,",
         ATTEMPTS),
-    bug("call.attempts, call.max_attempts):", "call.attempts, call.max_attempts + 1):",
-        f"{ATTEMPTS} {CONTRACT}"),
+    bug("call.attempts, call.max_attempts):", "call.attempts, call.max_attempts + 1):", CONTRACT),
+    bug("call._replace(attempts=call.attempts + 1)", "call._replace(attempts=1)", ATTEMPTS),
     # A stray handler gives up its slot; a cancel loses one.
     bug("_abandoned(stray, Effect.CANCEL_HANDLER,",
         "_abandoned(stray, Effect.RELEASE_SLOT, Effect.CANCEL_HANDLER,", SLOTS),

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
-from harness_impl import dispatch, gate
+from harness_impl import gate
 from harness_impl._harness._output import as_text
 from harness_impl._harness._restore import Logged
 from harness_impl._log import LogError, Writer, is_redacted
@@ -23,6 +23,8 @@ from harness_spec.dispatch._step import Event
 INTERRUPTED = Failure(Kind.TIMEOUT, "the process stopped", "interrupted")
 _UNAPPROVED = Failure(Kind.INTERNAL, "no reviewer has approved the call", "rejected")
 _SECRET_LOST = CANCELLED._replace(message="the call was dropped: the log does not hold its secret")
+_TOLD_BY_KEY = {Event.TOLD_RESULT, Event.TOLD_UNKNOWN, Event.OWNER_LOST}
+_TOLD = {*_TOLD_BY_KEY, Event.TOLD_FAILURE}  # which may also be the dispatcher's own refusal
 _IN_DOUBT = f"; {UNKNOWN}"
 
 
@@ -40,11 +42,6 @@ class Session:
 
 
 class SessionCall(Execution):
-    _ending: Cause | None
-    _earned_row = False
-    _shared = False  # its outcome is that of another call with its key
-    _elsewhere: asyncio.Future[Envelope] | None = None  # the answer of the call that has its key
-
     def __init__(self, session: Session, call: Call, turn: int, logged: Logged) -> None:
         super().__init__(logged.state)
         self.call, self._session = call, session
@@ -52,7 +49,10 @@ class SessionCall(Execution):
         # object reach the gates too: a gate that trips over them has refused.
         asked = gate.Call(turn, call.tool, cast(JsonObject, copy_json(call.arguments)))
         self._verdict = ChainOutcome(asked, logged.decisions or ())
-        self._ending = logged.failure
+        self._ending: Cause | None = logged.failure
+        self._earned_row = False
+        self._shared = False  # its outcome is that of another call with its key
+        self._elsewhere: asyncio.Future[Envelope] | None = None  # that call's answer
 
     def ask_gates(self) -> None:
         verdict = self._verdict = self._session.chain.decide(self._verdict.call)
@@ -68,8 +68,8 @@ class SessionCall(Execution):
             # Its verdict is from before a restore, and was for the real arguments.
             self.feed(Event.TOLD_FAILURE, _SECRET_LOST)
             return
-        request = dispatch.Call(call.tool, call.arguments, key=f"{session.id}/{call.id}")
-        admitted = session.dispatcher._admit(request, self)
+        key = f"{session.id}/{call.id}"
+        admitted = session.dispatcher._admit(call.tool, call.arguments, key, execution=self)
         if isinstance(admitted, Execution):
             self.feed(Event.ADMITTED)
         elif admitted.done():
@@ -115,8 +115,7 @@ class SessionCall(Execution):
     def conclude(self) -> None:
         super().conclude()
         self._ending = self.cause
-        told = self.event in (Event.TOLD_RESULT, Event.TOLD_UNKNOWN, Event.OWNER_LOST)
-        self._shared = told or (self._elsewhere is not None and self.event is Event.TOLD_FAILURE)
+        self._shared = self.event in (_TOLD if self._elsewhere else _TOLD_BY_KEY)
 
     def book(self) -> None:
         """The row is entered by `report`, so that rows and their lines come in one order."""

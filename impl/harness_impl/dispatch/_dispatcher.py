@@ -13,7 +13,16 @@ from harness_impl.dispatch._registry import Registered, prepare
 from harness_impl.dispatch._settings import check_count, check_seconds
 from harness_impl.dispatch._slots import Slots
 from harness_impl.dispatch._store import KeyRow, database_at
-from harness_impl.dispatch._values import KEY_CONFLICT, Call, Envelope, Error, Load, Observer, Tool
+from harness_impl.dispatch._values import (
+    KEY_CONFLICT,
+    Call,
+    Envelope,
+    Error,
+    Load,
+    Observer,
+    Tool,
+    check_options,
+)
 from harness_spec import Json, JsonObject
 from harness_spec._json import copy_json
 from harness_spec.dispatch._admission import Admission
@@ -100,7 +109,8 @@ class Dispatcher:
         Calls with the same `key` share one execution. `timeout` is for each attempt; `deadline`
         is the seconds from now for the whole call, queueing and retries included.
         """
-        return await self.submit(Call(tool, arguments, key=key, timeout=timeout, deadline=deadline))
+        check_options(key, timeout, deadline)
+        return await self._submit(tool, arguments, key, timeout, deadline, 0)
 
     async def gather(self, calls: Iterable[Call]) -> list[Envelope]:
         """Admit the calls in order, and run them as slots allow. The envelopes keep the order."""
@@ -117,10 +127,22 @@ class Dispatcher:
     def submit(self, call: Call) -> asyncio.Future[Envelope]:
         """Admit a call now, and return its future envelope. To cancel that cancels the call."""
         self._check(call)
-        admitted = self._admit(call, None)
+        options = call.key, call.timeout, call.deadline, call.attempts_made
+        return self._submit(call.tool, call.arguments, *options)
+
+    def _submit(
+        self,
+        tool: str,
+        given: Json,
+        key: str | None,
+        timeout: float | None,
+        deadline: float | None,
+        attempts_made: int,
+    ) -> asyncio.Future[Envelope]:
+        admitted = self._admit(tool, given, key, timeout, deadline, attempts_made)
         if not isinstance(admitted, Execution):
             return admitted
-        caller = admitted.first_caller(call.deadline)
+        caller = admitted.first_caller(deadline)
         admitted.feed(Event.ADMITTED)
         return caller
 
@@ -131,17 +153,25 @@ class Dispatcher:
             raise ValueError(f"attempts_made is {call.attempts_made}, which leaves no attempt")
 
     def _admit(
-        self, call: Call, execution: Execution | None
+        self,
+        tool: str,
+        given: Json,
+        key: str | None,
+        timeout: float | None = None,
+        deadline: float | None = None,
+        attempts_made: int = 0,
+        execution: Execution | None = None,
     ) -> Execution | asyncio.Future[Envelope]:
         """The execution, to be fed ADMITTED at once; or the answer that the call gets instead.
 
         A session brings its own execution, which has been through its review and its gates.
         Nothing here yields: a key is reserved and the budget charged in the step that checks.
         """
-        loop, keys, tool, key = asyncio.get_running_loop(), self._shared.keys, call.tool, call.key
-        keys.sweep(loop.time())
+        loop, keys = asyncio.get_running_loop(), self._shared.keys
+        if keys.entries:
+            keys.sweep(loop.time())
         registered = self._tools.get(tool) if isinstance(tool, str) else None
-        arguments, complaint = registered.check(call.arguments) if registered else (None, None)
+        arguments, complaint = registered.check(given) if registered else (None, None)
         if registered and complaint is None and registered.tool.key is not None:
             key, complaint = _derived_key(registered.tool, arguments, key)
         entry = None if key is None else keys.entries.get(key)
@@ -157,12 +187,12 @@ class Dispatcher:
             self._calls_used += 1
             if execution is None:
                 idempotent = registered.tool.idempotent
-                execution = Execution(_ungated(idempotent, self._max_attempts, call.attempts_made))
-            execution.job = self._job(loop, registered, arguments, call.timeout, key, execution)
+                execution = Execution(_ungated(idempotent, self._max_attempts, attempts_made))
+            execution.job = self._job(loop, registered, arguments, timeout, key, execution)
             return execution
         if admission is Admission.SHARE:
             assert entry is not None and entry.join is not None
-            return entry.join(call.deadline)
+            return entry.join(deadline)
         answer: asyncio.Future[Envelope] = loop.create_future()
         if admission is Admission.RECALL:
             assert entry is not None and entry.outcome is not None

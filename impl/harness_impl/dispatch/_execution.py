@@ -14,7 +14,6 @@ import random
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import CoroutineType
-from typing import NamedTuple
 
 from harness_impl.dispatch._decisions import step
 from harness_impl.dispatch._handlers import ATTEMPT, copy_result, describe, kind_of
@@ -22,7 +21,7 @@ from harness_impl.dispatch._keys import Entry, Keys
 from harness_impl.dispatch._registry import Registered
 from harness_impl.dispatch._slots import Slots
 from harness_impl.dispatch._store import KeyRow
-from harness_impl.dispatch._timer import Limit
+from harness_impl.dispatch._timer import Limit, Limits
 from harness_impl.dispatch._values import (
     UNKNOWN,
     Attempt,
@@ -55,10 +54,12 @@ class Shared:
     slots: Slots
     keys: Keys
     observer: Observer | None
+    limits: Limits = field(default_factory=Limits)
     under_way: set[asyncio.Future[None]] = field(default_factory=set)  # handlers, and writes
 
 
-class Job(NamedTuple):
+@dataclass(slots=True)
+class Job:
     """What an admitted call is to run, and where."""
 
     shared: Shared
@@ -74,8 +75,9 @@ class Job(NamedTuple):
 class Caller(asyncio.Future[Envelope]):
     """A caller's answer. A cancel counts at once, before any attempt that is about to start."""
 
-    execution: "Execution | None" = None
-    deadline: Limit | None = None
+    __slots__ = ("deadline", "execution")
+    execution: "Execution | None"
+    deadline: Limit | None
 
     def cancel(self, msg: object = None) -> bool:
         cancelled = super().cancel(msg)
@@ -95,17 +97,17 @@ class Execution:
     job: Job  # once it has been admitted
     outcome: Envelope  # once it has concluded
     event: Event  # the one whose effects are being carried out
-    cause: Cause | None = None  # what came with it
-    _entry: Entry | None = None
-    _starting: asyncio.Task[None] | None = None
-    _task: asyncio.Task[None] | None = None  # of the latest attempt
-    _limit: Limit | None = None  # of the attempt that is live
-    _wait: asyncio.TimerHandle | None = None
+    cause: Cause | None  # what came with it
 
     def __init__(self, state: CallState) -> None:
         self.state = state
         self._inbox: list[tuple[Event, Cause | None]] = []
         self._callers: dict[Caller, None] = {}
+        self._entry: Entry | None = None
+        self._starting: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None  # of the latest attempt
+        self._limit: Limit | None = None  # of the attempt that is live
+        self._wait: asyncio.TimerHandle | None = None
 
     def feed(self, event: Event, cause: Cause | None = None) -> None:
         """An event that an effect brings about waits for the other effects of that step."""
@@ -125,11 +127,13 @@ class Execution:
 
     def first_caller(self, deadline: float | None) -> Caller:
         caller = Caller(loop=self.job.loop)
-        caller.execution = self
+        caller.execution, caller.deadline = self, None
         if deadline is not None:
             overdue = Failure(Kind.TIMEOUT, f"the {deadline:g} s deadline passed")
             leave = partial(self.leave, caller, overdue)
-            caller.deadline = Limit(self.job.loop, deadline, leave, self._is_live)
+            caller.deadline = Limit(
+                self.job.shared.limits, self.job.loop, deadline, leave, self._is_live
+            )
         self._callers[caller] = None
         return caller
 
@@ -249,7 +253,10 @@ class Execution:
 
     def enter_handler(self) -> None:
         """The handler's task goes on only if it finds its time limit set."""
-        self._limit = Limit(self.job.loop, self.job.timeout, self._timed_out, self._is_live)
+        job = self.job
+        self._limit = Limit(
+            job.shared.limits, job.loop, job.timeout, self._timed_out, self._is_live
+        )
 
     def _is_live(self) -> bool:
         return self._limit is not None
@@ -270,7 +277,8 @@ class Execution:
         assert self._limit is not None
         self._limit.cancel()
         self._limit = None
-        self._report_end(self._envelope())
+        if self.job.shared.observer is not None:
+            self._report_end(self._envelope())
 
     def _report_end(self, outcome: Envelope) -> None:
         if (observer := self.job.shared.observer) is not None:
@@ -318,8 +326,8 @@ class Execution:
             self.job.row.mark_idle()
 
     def save_row(self) -> None:
-        row, still_running = self.job.row, self.state.strays > 0
-        self._saving(None if row is None else row.save(self.outcome, still_running))
+        row = self.job.row
+        self._saving(None if row is None else row.save(self.outcome, self.state.strays > 0))
 
     def erase_row(self) -> None:
         self._saving(None if self.job.row is None else self.job.row.erase())

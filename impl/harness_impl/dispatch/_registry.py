@@ -29,14 +29,15 @@ class Registered:
     tool: Tool
     run: Callable[[Json], Awaitable[object]]
     validator: jsonschema_rs.Validator
+    checking: CheckingHandler | None
 
     def check(self, arguments: object) -> tuple[Json, str | None]:
         """A private copy of the arguments, and what is wrong with them, if anything."""
         try:
             copied = copy_json(arguments)
             self.validator.validate(copied)
-            if isinstance(self.tool.handler, CheckingHandler):
-                self.tool.handler.check(copied)
+            if self.checking is not None:
+                self.checking.check(copied)
         except ValueError as error:
             return None, _complaint(error)
         return copied, None
@@ -52,7 +53,8 @@ def prepare(tool: Tool) -> Registered:
         validator = _compiled(json.dumps(schema))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(f"the schema of {tool.name!r} is broken: {_complaint(error)}") from None
-    return Registered(tool, awaitable(tool.handler), validator)
+    checking = tool.handler if isinstance(tool.handler, CheckingHandler) else None
+    return Registered(tool, awaitable(tool.handler), validator, checking)
 
 
 @lru_cache(256)

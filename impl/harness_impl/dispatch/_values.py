@@ -59,14 +59,18 @@ class Call:
     attempts_made: int = 0  # by an earlier process, whose retries this call takes up
 
     def __post_init__(self) -> None:
-        if self.key is not None and not isinstance(self.key, str):
-            raise TypeError(f"a key must be text, not {self.key!r}")
-        if self.timeout is not None:
-            check_seconds("timeout", self.timeout)
-        if self.deadline is not None:
-            check_seconds("deadline", self.deadline)
+        check_options(self.key, self.timeout, self.deadline)
         if self.attempts_made != 0:
             check_count("attempts_made", self.attempts_made, least=0)
+
+
+def check_options(key: object, timeout: object, deadline: object) -> None:
+    if key is not None and not isinstance(key, str):
+        raise TypeError(f"a key must be text, not {key!r}")
+    if timeout is not None:
+        check_seconds("timeout", timeout)
+    if deadline is not None:
+        check_seconds("deadline", deadline)
 
 
 @dataclass(frozen=True, slots=True)
