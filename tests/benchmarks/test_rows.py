@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks import commands, dispatch, growth, load, search, sessions
+from benchmarks import commands, dispatch, durable, growth, load, search, sessions
 from harnesscheck.dispatch._reference import adapter
 
 pytestmark = pytest.mark.slow
@@ -14,6 +14,8 @@ pytestmark = pytest.mark.slow
 SMALL = [
     partial(dispatch.dispatch, 50, 1),
     partial(dispatch.key_memory, 100, 1000),
+    partial(durable.durable, 3, 1),
+    partial(durable.durable_batch, 64, 1),
     partial(growth.gate_growth, 10, 100, 50, 1),
     partial(growth.loop_growth, 5, 50, 1),
     partial(growth.audit_growth, 3),
