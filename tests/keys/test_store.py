@@ -290,7 +290,7 @@ async def test_a_result_is_told_though_the_store_is_down_and_is_saved_when_it_is
     call = pay(sqlite, script)
     await asyncio.sleep(0.5)
     outage.on = True
-    await asyncio.sleep(9)
+    await asyncio.sleep(59)
     assert not call.done()
     assert await call == Ok("done", 1)
     outage.on = False

@@ -19,6 +19,9 @@ from harness_spec.dispatch import Kind
 from harness_spec.dispatch._step import Event, Stored, found
 
 PATIENCE = 10.0  # seconds for which a caller waits for a store that is down
+# A result that is told before it is stored dies with the process, so it waits out a restart of the
+# database. It cannot wait for ever: it may be the only receipt.
+PATIENCE_FOR_A_RESULT = 60.0
 _FIRST_LOOK, _LAST_LOOK = 0.01, 0.25  # seconds between looks at another's row
 OWNER_LOST = Failure(Kind.INTERNAL, f"the process that ran this call has gone silent; {UNKNOWN}")
 _logger = logging.getLogger("harness_impl")
@@ -115,10 +118,12 @@ class KeyRow:
         else:
             message = self._redact({"message": outcome.message})["message"]
             status, text = Stored.UNKNOWN, json.dumps([outcome.kind, message])
-        return self._finish(self._writing(status, text, still_running))
+        patience = PATIENCE_FOR_A_RESULT if status is Stored.RESULT else PATIENCE
+        return self._finish(self._writing(status, text, still_running), patience)
 
     def erase(self) -> asyncio.Future[None] | None:
-        return self._finish(partial(Table.erase, id=self._claim.id, owner=self._claim.owner))
+        erase = partial(Table.erase, id=self._claim.id, owner=self._claim.owner)
+        return self._finish(erase, PATIENCE)
 
     def _writing(
         self, status: Stored, outcome: str | None, unfinished: bool
@@ -127,7 +132,7 @@ class KeyRow:
         lifetime = max(claim.lifetime, UNFINISHED_LIFETIME) if unfinished else claim.lifetime
         return lambda table: table.write(claim.id, claim.owner, status, outcome, lifetime)
 
-    def _finish(self, work: Callable[[Table], None]) -> asyncio.Future[None] | None:
+    def _finish(self, work: Callable[[Table], None], seconds: float) -> asyncio.Future[None] | None:
         """Done when the write is, or when patience has run out. The write is still tried then."""
         if not self._claimed:
             return None
@@ -143,7 +148,7 @@ class KeyRow:
             if not written.done():
                 written.set_result(None)
 
-        patience = loop.call_later(PATIENCE, enough)
+        patience = loop.call_later(seconds, enough)
         self._store.ask(self._claim.id, work, done)
         self._store.let_go(self._claim)
         return written
