@@ -1,6 +1,7 @@
 """Every rule can fail, and a defect is blamed only under the rules that it breaks."""
 
 from contextlib import contextmanager
+from itertools import chain, takewhile
 from unittest import mock
 
 import pytest
@@ -9,12 +10,14 @@ from hypothesis import strategies as st
 
 from harness_spec import PARTS, RULES, VERSION
 from harnesscheck._cli.replay import sorted_out
+from harnesscheck._isolation.pool import Here
 from harnesscheck._search.replay import Replay
 from harnesscheck._search.run import Run, SystemUnderTest
-from harnesscheck._search.units import Walks
+from harnesscheck._search.units import Enumeration, Fixed, Walks
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify import part_search
 from harnesscheck._verify.report import Report, Verdict, exit_status
+from harnesscheck._verify.settings import Settings
 from stateful_tests.suite import check, mutants_of, violated
 
 MUTANTS = [
@@ -37,7 +40,7 @@ def test_every_rule_has_a_mutant():
 @pytest.mark.parametrize(("part", "mutant"), MUTANTS)
 def test_a_mutant_is_caught_under_its_rule_and_no_unlisted_one(part, mutant):
     with recorded_failures() as failed:
-        report = check(mutant.target, part)
+        report = check_until_caught(mutant, part)
     blamed = set(violated(report))
     assert mutant.rule in blamed
     assert blamed <= {mutant.rule, *mutant.also}
@@ -55,6 +58,23 @@ def test_whenever_a_monitor_fires_the_run_exits_1(case, seed):
     with recorded_failures() as failed, mock.patch.object(part_search, "waves", a_few_walks):
         report = check(mutant.target, part, seed=seed)
     assert_nothing_is_excused(mutant, report, failed)
+
+
+def check_until_caught(mutant, part):
+    """The cases, schedules and walks of `quick`, and then its dearer units for as long as needed.
+
+    `make mutants` runs the whole search on every mutant.
+    """
+    search = part_search.PartSearch(Here(InProcess(mutant.target)), part, Settings(effort="quick"))
+    units = [unit for wave in search.waves for unit in wave]
+    always = [unit for unit in units if type(unit) in (Fixed, Enumeration, Walks)]
+    rest = ([unit] for unit in units if type(unit) not in (Fixed, Enumeration, Walks))
+    search.waves = chain(
+        [always], takewhile(lambda wave: not search.evidence.counterexample(mutant.rule), rest)
+    )
+    search.control()
+    search.run(str)
+    return search.report()
 
 
 @contextmanager
