@@ -79,12 +79,15 @@ def check_until_caught(mutant, part):
 
 @contextmanager
 def recorded_failures():
-    """Every rule that fails in any run, as the judges and monitors saw it, before any tallying."""
-    failed, finish = set(), Run.finish
+    """Every rule that fails in any run, before any tallying, and whether a monitor saw it."""
+    failed, finish = {}, Run.finish
 
     def recording(run):
         outcome = finish(run)
-        failed.update(finding.rule for finding in outcome.findings)
+        failed.update(
+            {finding.rule: False for finding in outcome.findings if finding.rule not in failed}
+        )
+        failed.update(dict.fromkeys(run.breaches, True))
         return outcome
 
     with mock.patch.object(Run, "finish", recording):
@@ -94,7 +97,7 @@ def recorded_failures():
 def assert_nothing_is_excused(mutant, report, failed):
     verdicts = {result.rule.id: result.verdict for result in report.rules}
     assert [rule for rule in failed if verdicts[rule] is Verdict.HOLDS] == []
-    if fired := [rule for rule in failed if RULES[rule].invariant]:
+    if fired := [rule for rule in failed if failed[rule]]:
         assert {verdicts[rule] for rule in fired} == {Verdict.VIOLATED}
         assert exit_status(Report("test", VERSION, 0, "quick", (report,)), strict=False) == 1
     sut = SystemUnderTest.of(InProcess(mutant.target), report.name)

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 
+from harness_spec import RULES
 from tests.wire.support import ROOT, cli
 
 EXAMPLE = ROOT / "examples/typescript"
@@ -33,8 +34,9 @@ def verify(command, part, out):
 
 
 def not_holding(rules):
+    """Of those that a program behind a pipe can show: it has no `environment` of ours."""
     return {
         name.partition(".")[2]: rule["verdict"]
         for name, rule in rules.items()
-        if rule["verdict"] != "holds"
+        if rule["verdict"] != "holds" and RULES[name].needs != ("environment",)
     }

@@ -1,6 +1,7 @@
 """Stops a function that never returns. The solver looks at its own clock only when it branches."""
 
 import _thread
+import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +23,12 @@ def stopped_after(seconds: float) -> Iterator[None]:
             _thread.interrupt_main()
             wait = 1.0  # and again, in case a finaliser swallowed it
 
-    if threading.current_thread() is threading.main_thread():
+    in_main = threading.current_thread() is threading.main_thread()
+    # A shell's background job ignores SIGINT, and then `interrupt_main` would do nothing.
+    ignored = in_main and signal.getsignal(signal.SIGINT) is signal.SIG_IGN
+    if ignored:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if in_main:
         threading.Thread(target=watch, daemon=True).start()
     try:
         yield
@@ -32,3 +38,5 @@ def stopped_after(seconds: float) -> Iterator[None]:
         raise
     finally:
         finished.set()
+        if ignored:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)

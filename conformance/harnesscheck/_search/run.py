@@ -159,6 +159,9 @@ class Run:
         if (rule := part.environment_rule(self.setup)) is not None:
             judgement.exercised[rule.id] += 1
             findings = put_down_to(rule, findings, self._plainly(scenario)) if findings else []
+            # Not even an odd environment excuses harm.
+            excused = (breach for breach in self.breaches.values() if breach not in findings)
+            findings = [*(replace(breach, context=(rule.id,)) for breach in excused), *findings]
         return Outcome(
             scenario, self.facts, findings, judgement.exercised, len(self._sent), self._asides
         )
