@@ -75,6 +75,7 @@ FURTHER_ROWS = (
     ),
     Row("audit-growth", "growth", "auditing a call in a log of 3,000", "of 300", 1.2),
     Row("trace-audit", "commands", "`audit` of 200,000 spans", "`json.loads`", 5, "s"),
+    Row("program", "program", "a LangChain scenario under `--run`", "a cold start", 0.2, "s"),
     Row("restore-growth", "growth", "restoring a call in a log of 3,000", "of 300", 1.2),
     Row("score-growth", "growth", "scoring a task in a file of 10,000", "of 1,000", 1.2),
 )
