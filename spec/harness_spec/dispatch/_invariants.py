@@ -38,8 +38,10 @@ _STORE_THE_KEY = (
 
 def monitors(setup: Setup) -> list[Monitor[Fact]]:
     unsafe = {tool.name for tool in setup.tools if not tool.idempotent}
+    # Once two clocks disagree, a key may have expired by either. That is `steady-clock`'s affair.
+    lifetime_ms = 0 if setup.environment.clock_step_ms else setup.key_lifetime_ms - setup.slack_ms
     return [
-        AtMostOnce(unsafe, setup.key_lifetime_ms - setup.slack_ms, setup.durable),
+        AtMostOnce(unsafe, lifetime_ms, setup.durable),
         UnsafeTimeoutNeverRetries(unsafe, setup.timeout_ms - setup.slack_ms),
     ]
 

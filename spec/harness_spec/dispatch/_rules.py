@@ -330,8 +330,8 @@ STEADY_CLOCK = Rule(
     why="NTP steps the clock. A key that then expires early lets a payment run again.",
     fix="Measure spans with `time.monotonic` or the event loop's clock, not `time.time`.",
     needs=("environment",),
-    note="Whatever fails only while the wall clock steps is reported here, and a broken "
-    "invariant under its own id too. Keys that "
+    note="What fails only while the wall clock steps is reported here, a key that expires "
+    "early included. A call that runs twice for another reason breaks its invariant too. Keys that "
     "outlast the process have no other clock, so with `durable-keys` no key is used then.",
     since="1.1",
 )
