@@ -10,7 +10,13 @@ import pytest
 from tests.typescript.support import node, not_holding, verify
 from tests.wire.support import ROOT
 
-STOCK = {"limits-hold", "duplicate-id-runs-once", "at-most-once"}
+STOCK = {
+    "limits-hold",
+    "duplicate-id-runs-once",
+    "at-most-once",
+    "effects-stay-visible",
+    "shared-id-both-answered",
+}
 VIOLATED = {
     "ai-sdk": STOCK,
     "ai-sdk:json-schema": {*STOCK, "bad-call-never-runs"},

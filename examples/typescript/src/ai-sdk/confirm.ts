@@ -53,6 +53,14 @@ async function aRepeatedIdRunsTwice() {
   assert.deepEqual(payments, [{ amount: 5 }, { amount: 5 }]);
 }
 
+async function aSecondCallUnderAnIdRunsUnseen() {
+  const { payments, tools } = bank();
+  const model = scripted([pay("a", 5), pay("a", 6)]);
+  const { response } = await generateText({ model, tools, prompt: "Pay." });
+  assert.deepEqual(payments, [{ amount: 5 }, { amount: 6 }]);
+  assert.ok(!JSON.stringify(response.messages).includes('"amount":6'));
+}
+
 async function jsonSchemaAloneChecksNothing() {
   async function paymentsOfLots(schema: FlexibleSchema<unknown>) {
     const { payments, tools } = bank(schema);
@@ -72,6 +80,7 @@ async function jsonSchemaAloneChecksNothing() {
 for (const confirm of [
   stepCountRestartsAtEachApproval,
   aRepeatedIdRunsTwice,
+  aSecondCallUnderAnIdRunsUnseen,
   jsonSchemaAloneChecksNothing,
 ]) {
   await confirm();
