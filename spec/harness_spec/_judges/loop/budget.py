@@ -54,10 +54,11 @@ class Spending:
         if work is Work.PLAN and limit is Limit.TIME:
             return
         message = f"{what} started although the limit on {limit} was reached"
+        rule = rules.BUDGET_NEVER_OVERSPENT
         if limit and self.resumed_bare and self._renewed(work):
-            self.overspent = not self._monitor.fail(rules.RESUME_NEEDS_EXTENSION, message)
+            self._monitor.fail(rules.RESUME_NEEDS_EXTENSION, message, unless=[rule])
+            self.overspent = True
         else:
-            rule = rules.BUDGET_NEVER_OVERSPENT
             self.overspent = not self._monitor.check(rule, not limit, message, symptom_of=_RESETS)
 
     def _renewed(self, work: Work) -> bool:
