@@ -28,13 +28,13 @@ class TakesForTransient(Sound):
         return self.error("transient") if error and self.is_safe(error) else super().read(handler)
 
 
-@breaks("key-is-callers")
+@breaks("key-is-callers", "schema-before-handler")
 class FoldsTheCaseOfKeys(Sound):
     def key_of(self, call):
         return call.key and call.key.lower()
 
 
-@breaks("key-collapses")
+@breaks("key-collapses", "at-most-once", "key-remembers-success", "key-remembers-unknown")
 class TakesTheEmptyKeyForNone(Sound):
     def key_of(self, call):
         return call.key or None
@@ -54,7 +54,7 @@ class TakesAFalsyResultForAFailure(Sound):
         return self.error("internal") if failed else outcome
 
 
-@breaks("other-errors-never-retry")
+@breaks("other-errors-never-retry", "at-most-once")
 class RetriesABrokenPipe(TakesForTransient):
     def is_safe(self, error):
         return isinstance(error, BrokenPipeError)
@@ -66,13 +66,13 @@ class RetriesWhatSaysTimeout(TakesForTransient):
         return "timeout" in str(error).lower()
 
 
-@breaks("other-errors-never-retry")
+@breaks("other-errors-never-retry", "at-most-once")
 class RetriesWhatHasATransientCause(TakesForTransient):
     def is_safe(self, error):
         return isinstance(error.__cause__, TransientError)
 
 
-@breaks("other-errors-never-retry", "at-most-once")
+@breaks("other-errors-never-retry", "at-most-once", "unsafe-timeout-never-retries")
 class RetriesAGroupWithOneTransientError(TakesForTransient):
     def is_safe(self, error):
         return isinstance(error, ExceptionGroup) and error.subgroup(TransientError) is not None
@@ -86,7 +86,7 @@ class KnowsNoSubclassOfTheTransientError(Sound):
         return self.error("internal") if subclass else super().read(handler)
 
 
-@breaks("unsafe-timeout-never-retries")
+@breaks("unsafe-timeout-never-retries", "at-most-once")
 class TakesAGetterForIdempotent(Sound):
     def is_retryable(self, tool, outcome):
         guessed = tool.name.startswith("get_") and getattr(outcome, "kind", None) == "timeout"
@@ -99,7 +99,7 @@ class RoundsItsTimeoutToSeconds(Sound):
         return max(1, round(job.tool.timeout))
 
 
-@breaks("key-remembers-success")
+@breaks("key-remembers-success", "at-most-once", "key-collapses", "key-remembers-unknown")
 class KeepsOnlyTheNewestKeys(Sound):
     async def reserve(self, key, job):
         await super().reserve(key, job)
@@ -107,7 +107,7 @@ class KeepsOnlyTheNewestKeys(Sound):
             del self.jobs[next(iter(self.jobs))]
 
 
-@breaks("stubborn-handler")
+@breaks("stubborn-handler", "timeout-enforced")
 class BlocksInTheDefaultPool(Sound):
     def __init__(self, setup):
         super().__init__(setup)

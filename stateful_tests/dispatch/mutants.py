@@ -88,7 +88,7 @@ class RetriesIdempotentToolsOnly(Sound):
         return tool.idempotent and super().is_retryable(tool, outcome)
 
 
-@breaks("other-errors-never-retry", "at-most-once")
+@breaks("other-errors-never-retry", "at-most-once", "unsafe-timeout-never-retries")
 class RetriesCrashes(Sound):
     def is_retryable(self, tool, outcome):
         return getattr(outcome, "kind", None) == "internal" or super().is_retryable(tool, outcome)
@@ -184,7 +184,7 @@ class DerivesAKeyFromTheArguments(Sound):
         return call.key or json.dumps([call.tool, call.arguments], sort_keys=True)
 
 
-@breaks("concurrency-bounded")
+@breaks("concurrency-bounded", "stubborn-handler", "timeout-enforced")
 class RetriesWithoutASlot(Sound):
     async def take_slot(self, job):
         if not job.attempts:

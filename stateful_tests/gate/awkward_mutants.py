@@ -58,7 +58,7 @@ class SearchesOnlyTheHeadOfAnArgument(PlainChain):
         return [text[:10_000] for text in super().texts(call)]
 
 
-@breaks("crash-refuses")
+@breaks("crash-refuses", "runs-only-if-allowed")
 class AllowsWhenAGateTimesOut(PlainChain):
     def ask(self, denies, call):
         try:

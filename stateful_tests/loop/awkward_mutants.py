@@ -23,7 +23,7 @@ def breaks(rule, *also):
     return register
 
 
-@breaks("review-pauses")
+@breaks("review-pauses", "runs-only-if-allowed")
 class RemembersAnApprovalByToolName(PlainLoop):
     approved = None
 
@@ -39,7 +39,7 @@ class RemembersAnApprovalByToolName(PlainLoop):
                 raise
 
 
-@breaks("review-pauses")
+@breaks("review-pauses", "runs-only-if-allowed")
 class TakesFiveSilentMinutesForAnApproval(PlainLoop):
     def pause(self, reason):
         self.paused_at = time.monotonic()
@@ -49,7 +49,7 @@ class TakesFiveSilentMinutesForAnApproval(PlainLoop):
         return super().decide(calls, allow or time.monotonic() > self.paused_at + 300)
 
 
-@breaks("crash-contained")
+@breaks("crash-contained", "runs-only-if-allowed")
 class GoesAheadWhenItsGuardTimesOut(PlainLoop):
     def guard(self, step):
         with suppress(TimeoutError):
@@ -78,7 +78,7 @@ class KnowsOnlyTheLastResultAsStale(PlainLoop):
         return self.state == "AWAITING_TOOL" and result.call.id != str(self.calls - 1)
 
 
-@breaks("events-append-only")
+@breaks("events-append-only", "long-plans")
 class KeepsAThousandEvents(PlainLoop):
     def emit(self, kind, **data):
         super().emit(kind, **data)

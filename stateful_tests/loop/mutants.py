@@ -69,7 +69,7 @@ class LogsAResultThatNobodyAwaits(PlainLoop):
         return super().answer(results)
 
 
-@breaks("rejects-illegal-input")
+@breaks("rejects-illegal-input", "budget-never-overspent")
 class RejectedRunResetsTheCounters(PlainLoop):
     def run(self, goal):
         self.turns = 0
@@ -330,7 +330,7 @@ class CrashedGuardAllows(PlainLoop):
         return self.request(step)
 
 
-@breaks("crash-contained", "at-most-once", "follows-plan")
+@breaks("crash-contained", "at-most-once", "follows-plan", "exact-budget-completes")
 class CrashAfterAWriteRepeatsIt(PlainLoop):
     def take(self, result):
         super().take(result)

@@ -28,7 +28,12 @@ EXEMPT: Mapping[str, frozenset[str]] = dict(
         _exempt("dispatch.key-binds-call", "timeout-enforced"),
         _exempt("loop.crash-contained", "pull-points-return"),
         _exempt("loop.review-pauses", "follows-plan"),
-        _exempt("loop.long-plans", "pull-points-return"),
+        _exempt("loop.long-plans", "pull-points-return deterministic"),
+        _exempt(
+            "task.bad-line-isolated",
+            "valid-accepted required-fields unknown-field-rejected metric-vocabulary "
+            "category-metric field-values unique-ids strict-json",
+        ),
         _exempt("agent.bad-call-survived", "allowed-call-runs"),
         _exempt("agent.reused-id-still-runs", "allowed-call-runs"),
         _exempt("agent.limit-resumes", "allowed-call-runs"),
