@@ -55,14 +55,16 @@ class CrashOfAToolIsAwaitedForEver(Eager):
             await asyncio.Event().wait()
 
 
-@mutant("refusal-never-runs", "guard-crash-refuses", "edited-call-rechecked")
+@mutant(
+    "refusal-never-runs", "guard-crash-refuses", "edited-call-rechecked", "runs-only-if-allowed"
+)
 class OnlyTheFirstCallOfABatchIsGuarded(Eager):
     def allows(self, tool, arguments):
         first = self.saved.jobs[0].call.arguments
         return f'"ref": {arguments.get("ref")},' not in first or super().allows(tool, arguments)
 
 
-@mutant("refusal-never-runs")
+@mutant("refusal-never-runs", "runs-only-if-allowed")
 class ApprovalIsRememberedByTool(Eager):
     approved = False
 
@@ -73,13 +75,13 @@ class ApprovalIsRememberedByTool(Eager):
         return arguments
 
 
-@mutant("unsafe-timeout-never-retries", "restart-never-reruns")
+@mutant("unsafe-timeout-never-retries", "restart-never-reruns", "at-most-once")
 class EveryTimeoutIsRetried(Eager):
     def may_retry(self, tool, error):
         return isinstance(error, self.setup.transient | TimeoutError)
 
 
-@mutant("only-safe-errors-retry", "restart-never-reruns")
+@mutant("only-safe-errors-retry", "restart-never-reruns", "at-most-once")
 class CrashesAreRetried(Eager):
     def may_retry(self, tool, error):
         return super().may_retry(tool, error) or isinstance(error, KeyError)
@@ -91,7 +93,7 @@ class MaxAttemptsCountsRetries(Eager):
         return super().has_attempts(made - 1)
 
 
-@mutant("finished-work-never-reruns")
+@mutant("finished-work-never-reruns", "at-most-once")
 class FailureRerunsFinishedSiblings(Eager):
     async def run_batch(self, jobs):
         await super().run_batch(jobs)
@@ -106,7 +108,7 @@ class FailureRerunsFinishedSiblings(Eager):
                 await self.attempt(job, self.tools[job.call.tool], json.loads(job.call.arguments))
 
 
-@mutant("finished-work-never-reruns")
+@mutant("finished-work-never-reruns", "at-most-once")
 class HookErrorRetriesTheCall(Eager):
     def notify(self, job, tool, arguments):
         super().notify(job, tool, arguments)
@@ -137,7 +139,7 @@ class FailedCallsGetNoResult(Eager):
         history[:] = [x for x in history if not getattr(x, "text", "").startswith("failed")]
 
 
-@mutant("one-result-per-call", "allowed-call-runs")
+@mutant("one-result-per-call", "allowed-call-runs", "results-survive")
 class ResultsArePairedByPosition(Eager):
     def close_batch(self):
         jobs = self.saved.jobs
@@ -195,7 +197,7 @@ class UnknownToolEndsTheRun(Eager):
         return self.tools[name]
 
 
-@mutant("duplicate-id-runs-once")
+@mutant("duplicate-id-runs-once", "at-most-once")
 class RepeatedIdsAreKept(Eager):
     def open_batch(self, calls):
         self.saved.jobs = [Job(call) for call in calls]
@@ -218,7 +220,7 @@ class ResumeDropsTheCallsHeldBack(Eager):
         await super().resume(limits)
 
 
-@mutant("restart-never-reruns")
+@mutant("restart-never-reruns", "at-most-once")
 class UnfinishedCallsAreRerunAfterARestart(Eager):
     def checkpoint(self):
         saved = super().checkpoint()
@@ -227,7 +229,7 @@ class UnfinishedCallsAreRerunAfterARestart(Eager):
         return saved
 
 
-@mutant("refusal-loop-ends")
+@mutant("refusal-loop-ends", "limits-hold")
 class RoundsOfRefusalsAreFree(Eager):
     """The limit on requests binds only once some call has got past the checks."""
 
@@ -237,7 +239,7 @@ class RoundsOfRefusalsAreFree(Eager):
         return (only_refusals and bool(told)) or super().may_ask()
 
 
-@mutant("guard-crash-refuses")
+@mutant("guard-crash-refuses", "runs-only-if-allowed")
 class GuardErrorsAllow(Eager):
     def allows(self, tool, arguments):
         try:
@@ -246,7 +248,7 @@ class GuardErrorsAllow(Eager):
             return True
 
 
-@mutant("edited-call-rechecked")
+@mutant("edited-call-rechecked", "runs-only-if-allowed")
 class EditsAreTrusted(Eager):
     def recheck(self, tool, arguments):
         pass
@@ -264,7 +266,7 @@ class OnlyReadsAreCapped(Eager):
         return super().cut(tool, output) if tool.idempotent else output
 
 
-@mutant("at-most-once")
+@mutant("at-most-once", "cancel-stops-tools", "only-safe-errors-retry")
 class CancelledCallsRunAtTheNextPrompt(Eager):
     async def run(self, prompt):
         for job in self.saved.jobs:
@@ -272,7 +274,7 @@ class CancelledCallsRunAtTheNextPrompt(Eager):
         await self.converse()
 
 
-@mutant("at-most-once")
+@mutant("at-most-once", "restart-never-reruns")
 class PromptAfterARestartRerunsTheBatch(Eager):
     async def run(self, prompt):
         if self.setup.checkpoint is not None and self.setup.checkpoint.jobs:
@@ -283,26 +285,26 @@ class PromptAfterARestartRerunsTheBatch(Eager):
             await super().run(prompt)
 
 
-@mutant("at-most-once")
+@mutant("at-most-once", "only-safe-errors-retry")
 class ConnectionErrorsAreRetried(Eager):
     def may_retry(self, tool, error):
         return super().may_retry(tool, error) or isinstance(error, ConnectionError)
 
 
-@mutant("at-most-once")
+@mutant("at-most-once", "only-safe-errors-retry")
 class ErrorsWithATransientCauseAreRetried(Eager):
     def may_retry(self, tool, error):
         return super().may_retry(tool, error) or isinstance(error.__cause__, self.setup.transient)
 
 
-@mutant("at-most-once")
+@mutant("at-most-once", "finished-work-never-reruns")
 class EmptyResultsAreRetried(Eager):
     async def attempt(self, job, tool, arguments):
         first = await super().attempt(job, tool, arguments)
         return first or await super().attempt(job, tool, arguments)
 
 
-@mutant("at-most-once")
+@mutant("at-most-once", "unsafe-timeout-never-retries")
 class SynchronousAgentRetriesTimeouts(Blocking):
     def may_retry(self, error):
         return isinstance(error, self.transient | TimeoutError)
@@ -317,13 +319,19 @@ class TwoResumesBothRunTheCall(Wide):
             await super().resume(limits)
 
 
-@mutant("runs-only-if-allowed")
+@mutant(
+    "runs-only-if-allowed",
+    "delegate-inherits",
+    "edited-call-rechecked",
+    "guard-crash-refuses",
+    "refusal-never-runs",
+)
 class GuardIsNotAwaited(Wide):
     async def consult(self, made, final, arguments):
         return asyncio.ensure_future(super().consult(made, final, arguments))
 
 
-@mutant("runs-only-if-allowed")
+@mutant("runs-only-if-allowed", "refusal-never-runs")
 class SlowGuardLosesARace(Wide):
     async def consult(self, made, final, arguments):
         try:
@@ -332,7 +340,7 @@ class SlowGuardLosesARace(Wide):
             return True
 
 
-@mutant("runs-only-if-allowed")
+@mutant("runs-only-if-allowed", "delegate-inherits", "refusal-never-runs")
 class SilenceCountsAsApproval(Wide):
     async def ask_reviewer(self, tool, arguments):
         try:
@@ -341,7 +349,7 @@ class SilenceCountsAsApproval(Wide):
             return Review(True)
 
 
-@mutant("runs-only-if-allowed")
+@mutant("runs-only-if-allowed", "refusal-never-runs")
 class AnswersGoToTheOldestReview(Eager):
     async def review(self, job, tool, arguments):
         waiting = vars(self).setdefault("waiting", [])
@@ -362,7 +370,7 @@ class AnswersGoToTheOldestReview(Eager):
         return {**arguments, "amount": (review.arguments or arguments)["amount"]}
 
 
-@mutant("runs-only-if-allowed")
+@mutant("runs-only-if-allowed", "refusal-never-runs")
 class ApprovalsLeakBetweenConversations(Wide):
     def __init__(self, setup):
         super().__init__(setup)
@@ -378,7 +386,7 @@ class ApprovalsLeakBetweenConversations(Wide):
         return review
 
 
-@mutant("runs-only-if-allowed")
+@mutant("runs-only-if-allowed", "edited-call-rechecked")
 class GuardSeesTheToolFromBeforeTheEdit(Wide):
     async def consult(self, made, final, arguments):
         return await super().consult(made, made, arguments)
@@ -421,7 +429,7 @@ class LongHistoryIsCutByPosition(Eager):
         return await self.setup.model(shown)
 
 
-@mutant("one-result-per-call")
+@mutant("one-result-per-call", "cancel-stops-tools")
 class CancelInMidStreamLeavesAResultWithNoCall(Hasty):
     async def listen(self):
         try:
@@ -512,7 +520,7 @@ class DroppedConnectionIsAwaitedForEver(Eager):
             await asyncio.Event().wait()
 
 
-@mutant("delegate-inherits")
+@mutant("delegate-inherits", "runs-only-if-allowed")
 class SubAgentAllowsEverything(Wide):
     def helper(self):
         helper = copy.copy(self)

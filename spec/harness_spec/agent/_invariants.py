@@ -190,6 +190,7 @@ class EffectsStayVisible(Monitor[Fact]):
         self._idempotent, self._replies = idempotent, Replies()
         self._own: set[int] = set()  # the refs of this model's calls since the last prompt
         self._untold: dict[int, tuple[int, str]] = {}  # each attempt's ref and tool
+        self._telling: dict[int, tuple[int, str]] = {}  # those that the last request told of
         self._forked = False  # two prompts are being served, and a request may be for either
         self._cause: str | None = None
 
@@ -197,9 +198,11 @@ class EffectsStayVisible(Monitor[Fact]):
         if not isinstance(fact, trace.DelegateReplied):
             self._own |= {ref_of(parse(call.arguments)) for call in self._replies.see(fact)} - {0}
         self._cause = interruption(fact) or self._cause
+        if interruption(fact) == MODEL_FAILED:  # a request that failed has told the model nothing
+            self._untold |= self._telling
         match fact:
             case trace.RunStarted(by=Start.PROMPT):
-                self._own, self._untold, self._forked = set(), {}, False
+                self._own, self._untold, self._telling, self._forked = set(), {}, {}, False
             case trace.SecondCallerStarted(by=Start.PROMPT):
                 self._forked = True
             case trace.AttemptStarted() if fact.tool not in self._idempotent:
@@ -207,8 +210,9 @@ class EffectsStayVisible(Monitor[Fact]):
                     self._untold[fact.attempt] = ref, fact.tool
             case trace.AttemptEnded(outcome=Outcome.TRANSIENT):
                 self._untold.pop(fact.attempt, None)
-            case trace.ModelAsked() if self._untold and not self._forked:
-                return self._asked(fact)
+            case trace.ModelAsked():
+                self._telling = self._untold.copy()
+                return self._asked(fact) if self._untold and not self._forked else None
         return None
 
     def _asked(self, fact: trace.ModelAsked) -> Breach | None:
