@@ -38,6 +38,7 @@ EXPECTED = {
     "share-reached-by-two-results": [1, 1, "per-tool"],
     "two-custom-gates-deny": ["guard"],
     "custom-gate-raises": ["guard", 1],
+    "a-second-chain-at-work": ["whitelist", 1],
     "long-session": [1] * 130 + ["budget"],
 }
 

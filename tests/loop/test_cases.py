@@ -34,6 +34,8 @@ EXPECTED = {
     "bare resumes": "pay1 pay2 budget_exceeded budget_exceeded budget_exceeded pay3 done",
     "turns run out": "pay1 budget_exceeded budget_exceeded pay3 done",
     "exact budget": "pay1 pay2 done",
+    "the wall clock steps": "pay1 pay2 done",
+    "a second session is at work": "pay1 budget_exceeded pay2 done",
     "late result": "pay1 budget_exceeded pay2 done",
     "slow planner": "budget_exceeded pay1 done",
     "close a paused session": "pay1 budget_exceeded done",
