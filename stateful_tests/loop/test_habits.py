@@ -130,7 +130,9 @@ class MustOnly(PlainLoop):
         raise RuntimeError(reason)
 
     def extend(self, extension):
-        self.renewed = (self.turns, self.calls, self.spent)
+        super().extend(extension)
+        if extension is None:
+            self.renewed = (self.turns, self.calls, self.spent)
 
     def out_of(self, which, used):
         return super().out_of(which, used - self.renewed[which])

@@ -20,8 +20,10 @@ def lax(setup):
 
 
 server = Server(InProcess(type(reference)(gate=lax, task=reference.task), served=True))
+opened = 0
 for line in sys.stdin.buffer:
-    if b'"part":"task"' in line:
+    opened += b'"part":"task"' in line
+    if opened > 4:  # past the plain first calls, which are made before any part is searched
         print("its last words", file=sys.stderr, flush=True)
         VICES[sys.argv[1]]()
     sys.stdout.buffer.write(server.answer(line))

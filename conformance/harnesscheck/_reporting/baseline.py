@@ -14,6 +14,7 @@ from harnesscheck._isolation.pool import Runner
 from harnesscheck._reporting.wording import PLACEHOLDER
 from harnesscheck._search.replay import Replay, obstacle
 from harnesscheck._search.tally import Lost
+from harnesscheck._targets.in_process import GRANTED
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict
 from harnesscheck._verify.settings import Settings
 
@@ -85,7 +86,7 @@ def renewed(old: Baseline, stale: Collection[str], report: Report) -> Baseline:
     for part in report.parts:
         features.pop(part.name, None)
         if part.offer is not None:
-            features[part.name] = part.offer.features
+            features[part.name] = part.offer.features - GRANTED
     known = {rule: entry for rule, entry in old.known.items() if rule not in stale}
     for result in report.rules:
         rule, found = result.rule, result.counterexample

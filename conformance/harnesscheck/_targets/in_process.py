@@ -10,6 +10,9 @@ from harnesscheck._core.part import Binding, Offer, SomePart, World
 from harnesscheck._inputs.dictionary import dictionary_of, own_code_of
 from harnesscheck._targets.target import Target, offer_of, transients
 
+# An imported target gets these without declaring them.
+GRANTED = frozenset({FAULTS, EXTENDED, ENVIRONMENT})
+
 
 @dataclass(frozen=True)
 class InProcess:
@@ -33,7 +36,7 @@ class InProcess:
         offer = offer_of(part, target.features, real)
         if self.served:
             return offer
-        granted = FEATURES[part].keys() & {FAULTS, EXTENDED, *([] if real else [ENVIRONMENT])}
+        granted = FEATURES[part].keys() & (GRANTED - {ENVIRONMENT} if real else GRANTED)
         adapter = getattr(target, part)
         return replace(
             offer,
