@@ -19,7 +19,7 @@ from tests.adoption.support import ROOT, TARGETS, python
 # Notes each search, and keeps it to the fixed cases.
 CONFTEST = """
 import os
-from harnesscheck import _verify
+from harnesscheck._verify import part_search
 
 def waves(part, *rest, whole=part_search.waves):
     with open("searches", "a") as file:

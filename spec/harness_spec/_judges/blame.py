@@ -24,10 +24,10 @@ def _exempt(situation: str, rules: str) -> tuple[str, frozenset[str]]:
 # bound there too, it would be a MUST itself. So there, and only there, they are not judged.
 EXEMPT: Mapping[str, frozenset[str]] = dict(
     [
-        _exempt("dispatch.cancel-isolated", "always-answers"),
+        _exempt("dispatch.cancel-isolated", "always-answers timeout-enforced"),
         _exempt("dispatch.key-binds-call", "timeout-enforced"),
         _exempt("loop.crash-contained", "pull-points-return"),
-        _exempt("loop.review-pauses", "follows-plan"),
+        _exempt("loop.review-pauses", "follows-plan budget-pauses"),
         _exempt("loop.long-plans", "pull-points-return deterministic"),
         _exempt(
             "task.bad-line-isolated",
