@@ -64,6 +64,8 @@ def test_a_violation_has_a_lane_for_each_call_and_points_at_its_moment(show):
 def test_the_filter_goes_by_word_and_by_verdict(show):
     page = show(report_of(NAIVE))
     page.fill("input[type=search]", "KEY-collapses must")
+    assert visible(page) == ["dispatch.key-collapses", "dispatch.success-is-final"]  # it names it
+    page.uncheck("input[value=inconclusive]")
     assert visible(page) == ["dispatch.key-collapses"]
     page.uncheck("input[value=violated]")
     assert visible(page) == [] and page.is_visible("#none")

@@ -49,4 +49,4 @@ def test_the_dispatch_adapter_in_the_manual_works():
     sample = {}
     exec(block(ROOT / "docs/adapters/dispatch.md", "python"), sample)
     report = check(sample["target"], "dispatch")
-    assert (violated(report), report.counts["holds"]) == ({}, 21)
+    assert (violated(report), report.counts["holds"]) == ({}, 24)

@@ -49,7 +49,8 @@ def test_short_fixed_cases_give_the_same_facts(served_reference, part):
 @pytest.mark.parametrize("part", PARTS)
 def test_the_reference_gets_the_same_report(served_reference, part):
     report = report_on(served_reference, part)
-    assert not_holding(report) == {}
+    lacking = {r.rule.id for r in report.rules if not r.rule.applies_to(report.offer.features)}
+    assert not_holding(report).keys() == lacking
     assert report == report_on(InProcess(reference, served=True), part)
 
 

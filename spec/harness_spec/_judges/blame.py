@@ -90,7 +90,8 @@ class Judgement:
         if context:
             *earlier, last = context
             doubts = sorted(alternatives | {rule.id, *earlier})
-            cure = (fix or rule.fix) if binds else fix  # the fault shown is the inner rule's
+            # The fault shown is the inner rule's, unless that check only assumed the situation's.
+            cure = "" if last in _ASSUMED else (fix or rule.fix) if binds else fix
             self.findings.append(Finding(last, fact, message, tuple(doubts), tuple(earlier), cure))
         return False
 
