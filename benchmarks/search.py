@@ -46,8 +46,8 @@ def first_bug(seeds: int = 10) -> Figures:
             search = PartSearch(pool, "dispatch", Settings(seed=seed, fixed_cases=False))
             for wave in search.waves:
                 search.search(wave, str)
-                search.shrink()
-                if search.counterexample("dispatch.key-collapses"):
+                search.evidence.establish()
+                if search.evidence.counterexample("dispatch.key-collapses"):
                     return _cpu_of_both(pool) - start
         raise AssertionError(f"the search missed the race with seed {seed}")
 

@@ -60,6 +60,7 @@ def test_junit_has_a_case_for_each_rule_with_the_counterexample():
         (lambda r: with_verdict(r, "dispatch.backs-off", verdict=Verdict.INCONCLUSIVE), True, 0),
         (lambda r: with_verdict(r, "dispatch.error-codes", verdict=Verdict.UNSUPPORTED), False, 0),
         (lambda r: with_verdict(r, "dispatch.error-codes", verdict=Verdict.UNSUPPORTED), True, 1),
+        (lambda r: with_verdict(r, "dispatch.at-most-once", verdict=Verdict.UNSUPPORTED), True, 0),
         (lambda r: with_verdict(r, "dispatch.backs-off", verdict=Verdict.VIOLATED), False, 0),
         (lambda r: with_verdict(r, "dispatch.backs-off", verdict=Verdict.VIOLATED), True, 1),
     ],

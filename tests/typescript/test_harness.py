@@ -35,7 +35,7 @@ DEFECTS = {
     ),
     "gate.budget": (
         ("harness/gate/gates.js", "tokens >= limit", "tokens > limit"),
-        ["ask", "ask"],
+        ["ask"],  # under a budget of 0
     ),
     "loop.rejects-illegal-input": (
         (SESSION, " && this.#now.goal === undefined", ""),
@@ -50,7 +50,8 @@ def test_a_planted_defect_is_caught_and_shrunk(dist, edited, tmp_path, rule):
     edit, shrunk = DEFECTS[rule]
     defective = node(edited(edit) / "adapter.js")
     rules = verify(defective, rule.partition(".")[0], tmp_path)
-    assert not_holding(rules) == {rule.partition(".")[2]: "violated"}
+    unexplained = {name: one for name, one in rules.items() if one["fix_first"] != [rule]}
+    assert not_holding(unexplained) == {rule.partition(".")[2]: "violated"}
     saved = tmp_path / rules[rule]["counterexample"]
     assert [step["type"] for step in json.loads(saved.read_bytes())["steps"]] == shrunk
     for command, status in ((defective, 1), (node(dist / "adapter.js"), 0)):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from harness_spec import PARTS
+from harness_spec import PARTS, RULES
 from harness_spec._codec import ShapeError, decode
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.fact_validator import Impossible
@@ -186,6 +186,8 @@ class Validated(InProcess):
 def test_no_faulty_target_makes_an_honest_world_look_impossible(part):
     for mutant in mutants_of(part)[::4]:
         settings = Settings((part,), (mutant.rule,), "quick", shard=(0, 1000))  # the fixed cases
+        if RULES[mutant.rule].needs == ("environment",):
+            continue  # no target behind a pipe is given one
         assert verify(Here(Validated(mutant.target, served=True)), "test", settings).parts[0].steps
 
 

@@ -109,7 +109,9 @@ def bearing(result: RuleReport, report: Report, strict: bool) -> Bearing:
             return Bearing.UNDECIDED if must and not accepted else Bearing.SKIPPED
         case Verdict.UNSUPPORTED:
             offered = any(part.name == result.rule.part for part in report.offered)
-            return Bearing.FAILS if must and strict and offered else Bearing.SKIPPED
+            # A strict run that passed must not fail for lack of a feature that came later.
+            demanded = must and strict and offered and result.rule.since == "1.0"
+            return Bearing.FAILS if demanded else Bearing.SKIPPED
 
 
 def exit_status(report: Report, strict: bool) -> int:
