@@ -50,8 +50,9 @@ def test_a_planted_defect_is_caught_and_shrunk(dist, edited, tmp_path, rule):
     edit, shrunk = DEFECTS[rule]
     defective = node(edited(edit) / "adapter.js")
     rules = verify(defective, rule.partition(".")[0], tmp_path)
-    unexplained = {name: one for name, one in rules.items() if one["fix_first"] != [rule]}
-    assert not_holding(unexplained) == {rule.partition(".")[2]: "violated"}
+    unexplained = {name: one for name, one in rules.items() if not one["fix_first"]}
+    harm = ["at-most-once"] if rule.startswith("dispatch.") else []
+    assert not_holding(unexplained) == dict.fromkeys([rule.partition(".")[2], *harm], "violated")
     saved = tmp_path / rules[rule]["counterexample"]
     assert [step["type"] for step in json.loads(saved.read_bytes())["steps"]] == shrunk
     for command, status in ((defective, 1), (node(dist / "adapter.js"), 0)):

@@ -186,8 +186,8 @@ class Validated(InProcess):
 def test_no_faulty_target_makes_an_honest_world_look_impossible(part):
     for mutant in mutants_of(part)[::4]:
         settings = Settings((part,), (mutant.rule,), "quick", shard=(0, 1000))  # the fixed cases
-        if RULES[mutant.rule].needs == ("environment",):
-            continue  # no target behind a pipe is given one
+        if not RULES[mutant.rule].applies_to(InProcess(mutant.target, True).offers[part].features):
+            continue  # it needs what no target behind a pipe is given
         assert verify(Here(Validated(mutant.target, served=True)), "test", settings).parts[0].steps
 
 
