@@ -15,6 +15,7 @@ class Spending:
         self.turns = self.calls = self.requests = 0
         self.maybe_turns = self.maybe_calls = 0  # work that was stopped, and may have been counted
         self.resumed_bare = False  # at some time, without more budget
+        self._had_to_pause_again = False  # the last resume was bare, and the budget spent
         self._monitor = monitor
         self.overspent = False  # after which the loop's counts are anybody's guess
         self._now_ms = 0
@@ -31,6 +32,7 @@ class Spending:
     def resume(self, extra: Budget | None, was_spent: bool) -> None:
         self._at_resume = self._least()
         self.resumed_bare |= extra is None
+        self._had_to_pause_again = was_spent and extra is None
         if extra is not None:
             self.budget = extended(self.budget, extra)
         if was_spent:
@@ -56,7 +58,8 @@ class Spending:
         message = f"{what} started although the limit on {limit} was reached"
         rule = rules.BUDGET_NEVER_OVERSPENT
         if limit and self.resumed_bare and self._renewed(work):
-            self._monitor.fail(rules.RESUME_NEEDS_EXTENSION, message, unless=[rule])
+            unless = [] if self._had_to_pause_again else [rule]
+            self._monitor.fail(rules.RESUME_NEEDS_EXTENSION, message, unless=unless)
             self.overspent = True
         else:
             self.overspent = not self._monitor.check(rule, not limit, message, symptom_of=_RESETS)
