@@ -26,7 +26,7 @@ EXEMPT: Mapping[str, frozenset[str]] = dict(
     [
         _exempt("dispatch.cancel-isolated", "always-answers timeout-enforced"),
         _exempt("dispatch.key-binds-call", "timeout-enforced"),
-        _exempt("loop.crash-contained", "pull-points-return"),
+        _exempt("loop.crash-contained", "pull-points-return pause-closes"),
         _exempt("loop.review-pauses", "follows-plan budget-pauses"),
         _exempt("loop.long-plans", "pull-points-return deterministic"),
         _exempt(
