@@ -33,7 +33,9 @@ def _check_isolation(state: Conversation, checker: Checker, entries: Sequence[En
     if any(not record.ref for record in state.records):  # it may be shown mended, with a ref
         return True
     unknown = [entry for entry in entries if entry.ref not in state.by_ref]
-    foreign = [e.name for e in unknown if any(e.ref in other.by_ref for other in state.others)]
+    # By its tool too: our own call to a sub-agent has no record, and may share a ref.
+    theirs = {f"{r.call.tool} #{ref}" for other in state.others for ref, r in other.by_ref.items()}
+    foreign = [entry.name for entry in unknown if entry.name in theirs]
     message = f"the model is shown {', '.join(foreign[:3])} of another conversation"
     return checker.check(rules.CONVERSATIONS_ISOLATED, not foreign, message)
 
