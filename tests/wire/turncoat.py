@@ -20,10 +20,11 @@ def lax(setup):
 
 
 server = Server(InProcess(type(reference)(gate=lax, task=reference.task), served=True))
-opened = 0
+parts = []  # in the order in which they were opened, without repeats in a row
 for line in sys.stdin.buffer:
-    opened += b'"part":"task"' in line
-    if opened > 4:  # past the plain first calls, which are made before any part is searched
+    parts += [p for p in ("gate", "task") if f'"part":"{p}"'.encode() in line and parts[-1:] != [p]]
+    # The plain first calls, which are made before any part is searched, are served well.
+    if b'"part":"task"' in line and parts != ["gate", "task"]:
         print("its last words", file=sys.stderr, flush=True)
         VICES[sys.argv[1]]()
     sys.stdout.buffer.write(server.answer(line))
