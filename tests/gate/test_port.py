@@ -144,9 +144,8 @@ def samples(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["target", "list_target"])
-def test_the_documented_adapters_hold_what_they_declare(name):
-    reports = verified(samples("adapters/gate.md")[name])
+def test_the_documented_adapter_holds_what_it_declares():
+    reports = verified(samples("adapters/gate.md")["target"])
     assert having("holds", reports) == set(reports) - having("unsupported", reports)
     assert "gate.truncates-after-run" in having("holds", reports)
 

@@ -1,5 +1,7 @@
 """The README's transcript is real, and the manual's links lead somewhere."""
 
+import dataclasses
+import importlib
 import os
 import re
 import shlex
@@ -8,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from harness_spec import PARTS
+from harnesscheck import Target
 from harnesscheck._cli import main
 from stateful_tests.suite import check, violated
 
@@ -32,6 +36,27 @@ def test_every_link_within_the_project_has_its_file_and_heading(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_an_adapters_page_names_every_field_of_its_port(part):
+    """A field is named in the prose, as `owner.field` or as `Owner(..., field)`."""
+    port = importlib.import_module(f"harnesscheck.{part}")
+    page = (ROOT / f"docs/adapters/{part}.md").read_text("utf-8")
+    prose = re.sub(r"```.*?```", "", page, flags=re.S)
+    missing = [
+        f"{name}.{field.name}"
+        for name in port.__all__
+        if dataclasses.is_dataclass(owner := getattr(port, name))
+        for field in dataclasses.fields(owner)
+        if not re.search(rf"`{name}(\.|\((\w+, )*){field.name}\b", prose, re.I)
+    ]
+    assert missing == []
+
+
+def test_every_field_of_a_target_is_named():
+    page = (ROOT / "docs/adapters/basics.md").read_text("utf-8")
+    assert [f.name for f in dataclasses.fields(Target) if f"`{f.name}`" not in page] == []
 
 
 @pytest.mark.slow

@@ -253,7 +253,8 @@ OUTPUT_CAPPED = Rule(
     why="One huge result fills the context window, and is paid for in every later request.",
     fix="Cut results at the one place where they enter the history.",
     needs=("output-cap",),
-    note="Only the tool's own characters count: a notice of the cut is free.",
+    note="Only the tool's own characters count: a notice of the cut is free. Judged on what "
+    "a tool returns, not on the text of an exception that it raises.",
 )
 
 AT_MOST_ONCE = Rule(

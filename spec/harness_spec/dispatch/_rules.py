@@ -18,6 +18,9 @@ when every caller has cancelled, or when a deadline for the whole call has passe
 its deadline still gets an envelope, whose kind is free, and a retry that the deadline might cut
 short may be left out.
 
+Two keys, or two tool names, are equal only if they are the same string. Arguments are compared as
+JSON: the order of an object's members does not count, that of an array does, and `true` is not `1`.
+
 A dispatcher may pace its attempts, and spend time on its own bookkeeping. So a delay is compared
 with what the same dispatcher takes when fresh, for one plain call: its *lead time* from the call to
 the handler, and its *answer time* from the handler's exit to the envelope. Every timer also has a
@@ -76,7 +79,8 @@ SCHEMA_BEFORE_HANDLER = Rule(
     fix="Validate with a real JSON Schema library, without coercion, before the call is queued.",
     note="Judged on objects, strings, integers and `required`; on the other keywords with the "
     "feature `full-schema`. With `flat-schemas` no nested object is tried. With "
-    "`derived-schemas`, an argument that the schema does not declare may give `schema`.",
+    "`derived-schemas`, an argument that the schema does not declare may give `schema`. The "
+    "suite's handlers never change their arguments, so a retry need not be given a fresh copy.",
 )
 ERROR_CODES = Rule(
     "dispatch.error-codes",

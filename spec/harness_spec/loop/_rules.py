@@ -301,7 +301,9 @@ REVIEW_PAUSES = Rule(
     needs=("review",),
     note="Hooks may fire again after an approval. If the hook that asked for the review then asks "
     "again, about the same arguments, the approval stands: a hook that always asks must not hold "
-    "the call for ever. If your hooks are told of approvals, have the adapter drop that request.",
+    "the call for ever. If your hooks are told of approvals, have the adapter drop that request. "
+    "The suite sends no `resume` without a decision while a review is open. A loop may reject one "
+    "or pause again, but may not request the call.",
 )
 RESULT_DELIVERED = Rule(
     "loop.result-delivered",
