@@ -56,6 +56,14 @@ def rule_tests(
     The arguments are those of `harnesscheck verify`; what is left out comes from
     `[tool.harnesscheck]`. `shards` cuts each part's search into that many shares, for
     `pytest -n N --dist loadgroup`. By default a deep search has one for each xdist worker.
+
+    Files are looked for beside the test, then in the folders above it. A part is searched once, in
+    a watched process, when its first test runs. With a baseline, each part gets one more test, such
+    as `dispatch.baseline`. The settings' report files are not written: pytest writes its own.
+
+    Each shard has its own tests, such as `dispatch.key-collapses-2of4`. Workers share nothing, so a
+    failure's `file` line holds the scenario itself, to paste and replay. Without `--dist loadgroup`
+    the verdicts are the same, but workers repeat each other's searches.
     """
     given = dict(locals())
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))

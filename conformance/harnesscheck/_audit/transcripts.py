@@ -1,4 +1,10 @@
-"""Message histories of OpenAI Chat, OpenAI Responses and Anthropic Messages."""
+"""Message histories of OpenAI Chat, OpenAI Responses and Anthropic Messages.
+
+A file may hold a list of messages, an object with `messages` (or `input` and `output`), one of
+those on each line, or one message on each line. A conversation is named by its line, and by its
+`id`, `conversation_id`, `thread_id` or `session_id`; messages that carry one of the last three are
+grouped by it.
+"""
 
 from collections.abc import Collection, Sequence
 

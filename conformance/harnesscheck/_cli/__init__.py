@@ -84,6 +84,7 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        command.formatter_class = argparse.RawDescriptionHelpFormatter  # for the epilogs' tables
         if name in loaded:
             module = importlib.import_module(f"harnesscheck._cli.{name}")
             module.configure(command)

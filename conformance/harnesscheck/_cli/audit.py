@@ -18,8 +18,38 @@ from harnesscheck._core.files import write_json
 from harnesscheck._core.text import printable
 from harnesscheck._reporting.terminal import ProgressLine, paint, wants_colour
 
+_EPILOG = """\
+Files are told apart by their content, and gzip is unpacked. In a folder,
+hidden files are skipped, and a file of another kind is only noted, unless its
+name says that it holds data (.json, .gz, .pb and the like). A damaged line is
+named, and the rest is read; in a session log it ends that log's audit.
+
+A session log's header says which tools were idempotent, so there --idempotent
+only silences suspects.
+
+the JSON:
+  kind, verdict   "audit"; passed, failed, incomplete or nothing to judge
+  exit_status     as below
+  violations, suspects, unread, notes
+                  up to 10,000 of each (the text shows 100): a text, and where
+                  known its rule, file, line, conversation, trace, span and
+                  message index
+  totals          how many there are of those four
+  read            counts of logs, spans, conversations, tool runs and calls
+  checked         for each rule, the calls checked in traces and histories
+  not_shown, missing_evidence
+                  the rules that they cannot show, and what they lacked
+
+exit status:
+  0  no violation, though there may be suspects, or nothing to judge
+  1  a rule is violated
+  2  no violation, but a line or a file could not be read, or no span is a
+     tool's or a model's
+"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EPILOG
     parser.add_argument(
         "log",
         metavar="LOG",

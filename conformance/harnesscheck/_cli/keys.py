@@ -11,9 +11,19 @@ from harnesscheck._core.files import write_json
 from harnesscheck._core.text import plural, printable
 
 _SETTLED = "done, as an operator has confirmed"
+_EPILOG = """\
+KEY is the key, or the id in the list's first column. Without --result, repeats
+get a text that says that the call is done. --not-done can pay twice if the old
+handler is still alive.
+
+The JSON's `unknown` lists each call's id, key, tool, arguments, started, why
+and may_be_running. The exit status is 2 if the store cannot be read or the
+key's outcome is not unknown, and otherwise 0.
+"""
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.epilog = _EPILOG
     parser.add_argument("store", metavar="URL", help="sqlite:///keys.db or postgresql://...")
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--json", metavar="FILE", help="write the list as JSON")

@@ -19,10 +19,21 @@ from harnesscheck._search.tally import Lost, Tally
 from harnesscheck._verify.report import Verdict, rules_of
 
 _DOUBT = "it fails here, but breaking {} would look the same; `verify` tells them apart"
+_EPILOG = """\
+One scenario cannot rule out a second fault that would look the same. Such a
+failure is inconclusive, unless `verify` saved the scenario for that very rule.
+
+exit status:
+  0  no MUST is violated, nor the rule that the scenario was saved for
+  1  one of them is
+  2  a wrong call, a target that cannot be run, or a fault of ours
+  3  the scenario could not be judged, or a MUST is inconclusive
+"""
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("scenario", metavar="SCENARIO", help="a file that `verify` saved")
+    parser.epilog = _EPILOG
     add_target(parser)
     parser.add_argument("--spec", metavar="VERSION", help="leave out rules newer than this")
     parser.set_defaults(step_timeout=None)  # pyproject.toml may have one

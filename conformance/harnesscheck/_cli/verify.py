@@ -26,13 +26,25 @@ from harnesscheck._verify.verify import Unfinished
 _STRICT = "also fail on a violated SHOULD or an unsupported MUST"
 _FAIL_ON = "the lowest level whose violation fails the run (default: must)"
 _PART_TIMEOUT = "real time for one part's search (default, by effort: {:g}, {:g} or {:g})"
+_EPILOG = """\
+--part and --rule may be repeated. The report is the same for any --jobs.
+Settings under [tool.harnesscheck] in pyproject.toml stand in for flags.
+
+exit status:
+  0    passed
+  1    a MUST is violated, or --fail-on, --strict or the baseline objects
+  2    a wrong call, a target that cannot run a plain call, or a fault of ours
+  3    a MUST is inconclusive, or nothing was judged
+  130  interrupted; the reports are written, and marked as partial
+  141  standard output was closed; the files are still written
+"""
 
 
 def configure(parser: ArgumentParser) -> None:
     """No flag has a default of its own, so that pyproject.toml can supply one."""
     add_target(parser)
     parser.set_defaults(step_timeout=None)
-    parser.epilog = "Settings under [tool.harnesscheck] in pyproject.toml stand in for flags."
+    parser.epilog = _EPILOG
     add = parser.add_argument
     seconds = _PART_TIMEOUT.format(*PART_TIMEOUTS.values())
     add("--part-timeout", type=positive(float), metavar="SECONDS", help=seconds)

@@ -39,6 +39,14 @@ class Setup:
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One call, with its idempotency key or None.
+
+    Two keys, or two tool names, are equal only if they are the same string: case, spaces and
+    Unicode form all count. Arguments are compared as JSON: the order of an object's members does
+    not count, the order of an array does, and `true` is not `1`. The suite's handlers never change
+    their arguments, so a retry may be given the same object.
+    """
+
     tool: str
     arguments: dict[str, Json]
     key: str | None

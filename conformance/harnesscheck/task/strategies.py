@@ -1,6 +1,14 @@
 """Hypothesis strategies for task records, for your own property tests as well as the suite's.
 
 They keep clear of what the contract leaves free, so every fair validator agrees on each record.
+
+For example:
+
+    @given(valid_records(), records_with_one_fault())
+    def test_my_validator(valid, flawed):
+        record, rule_id = flawed
+        assert not faults(valid)
+        assert faults(record), rule_id
 """
 
 import string

@@ -52,6 +52,24 @@ class Harness:
 
     The planner is asked again when its plan is used up, or as soon as a step has had an error.
     The session ends when it returns no steps.
+
+    A synchronous planner runs on the event loop, so make a model request async. Put the model's
+    call id in `Call(..., ref=id)`: the same call twice in one step under one `ref` is planned once.
+    If arguments do not parse as JSON, pass the text as it is, and the schema refuses it.
+
+    A tool fails by raising. Whatever it returns is a success, and reaches the planner as text: a
+    string as it is, anything else as JSON. That takes in Pydantic models, and dataclasses and attrs
+    classes less the fields that their `repr` hides. An inner value with no JSON form, such as a
+    Decimal, is given as its `str`. The `after_tool_call` hooks hear of each call as it finishes,
+    or, if any hook is async, once the whole batch has.
+
+    `used.tool_calls` counts a call once, when the hooks have passed it, whether it is then refused
+    or retried. The session's events and results stay in memory until the harness is dropped.
+
+    `log` is a new file, readable by its owner only (on Windows it takes its folder's access list).
+    Syncing it blocks the event loop. If a write fails, no further handler starts and `run` raises
+    LogError: restore the session once there is room. `redact` lists texts and patterns to keep out
+    of the log and the key store; see docs/log.md.
     """
 
     _busy: bool
@@ -89,6 +107,13 @@ class Harness:
         """The session that wrote `log`, where it stopped. Nothing runs until `resume`.
 
         `retired` names safeguards that the session had and may now do without, as "hook:review".
+
+        The safeguards are each `before_tool_call` hook ("hook:NAME"), each tool's derived key
+        ("key:TOOL") and the "key_store". Only names are compared. A log of release 1.0 names none;
+        if it shows a review, the session needs some `before_tool_call` hook.
+
+        The limits come from the log, and the time for which the process was down is not counted.
+        The harness that wrote the log before can no longer go on.
         """
         harness = cls.__new__(cls)
         harness._assemble(planner, tools, policy, os.fspath(log), redact, key_store, key_lifetime)
@@ -142,7 +167,12 @@ class Harness:
         return self._loop.events(offset)
 
     async def run(self, goal: Json) -> PullRequest | FinalResult:
-        """Start the session, and go on until it pauses or ends."""
+        """Start the session, and go on until it pauses or ends.
+
+        To stop it, cancel the task that awaits this or `resume`. Each open call gets its outcome,
+        and the cancel returns once every handler has exited; cancel again to stop waiting for a
+        stubborn one. If calls were open, the session's clock runs until the next `resume`.
+        """
         with self._driving():
             return await self._go_on(await self._loop.arun(goal))
 

@@ -22,7 +22,10 @@ from harness_spec.gate._decisions import DEFAULT_CAP
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
-    """It holds no state, so sessions can share one. `Harness` checks the values."""
+    """It holds no state, so sessions can share one. `Harness` checks the values.
+
+    If `count_tokens` raises on some text, the estimate stands in.
+    """
 
     gates: Sequence[Gate] = ()
     limits: Limits = field(default_factory=lambda: Limits(model_requests=50))

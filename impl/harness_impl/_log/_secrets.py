@@ -1,4 +1,12 @@
-"""Finds secrets in a text: as they are, in its decoded forms, or in the pieces that a cut left."""
+"""Finds secrets in a text: as they are, in its decoded forms, or in the pieces that a cut left.
+
+- A secret is found under backslash escapes, percent-encoding, HTML entities and base64 of text, up
+  to six layers in any order.
+- One given as text is found whatever its line ends and indentation. From 16 characters on, white
+  space anywhere in it is ignored, and each of its lines of 32 characters or more is a secret too.
+- A result or an error is searched before it is truncated, so what the cut leaves of a secret goes.
+  In an error's text, any 8 characters in a row of a secret, or of a recent match, are replaced.
+"""
 
 import re
 from collections import deque

@@ -1,6 +1,10 @@
 """The lines of a log, as values. `ToolCall` is the line with "type": "tool.call".
 
 A field with a default may be left out of the line, except in a Budget. Every `int` is 0 or more.
+
+A call's id is `plan.step.call`, and a step's `plan.step`, each counted from 1. `at_ms` is the
+session's clock, which stands during a pause. A call's attempts are numbered from 1, each ends
+before the next starts, and every call of a step is answered before its `step.end`.
 """
 
 from collections.abc import Mapping
@@ -77,6 +81,8 @@ class Record(Value):
 
 
 class Header(Record):
+    """The first line, and only there."""
+
     format: Literal[1]
     session: str
     policy: Policy
@@ -96,6 +102,8 @@ class Event(Record):
 
 
 class SessionStart(Event):
+    """It repeats the header's `limits`."""
+
     goal: Json
     limits: Budget
     format: Positive = 1
@@ -112,6 +120,8 @@ class PlanDraft(Event):
 
 
 class PlanCommit(Event):
+    """It has `steps` and `answer` if a hook may have changed them."""
+
     plan: Positive
     steps: tuple[Step, ...] | None = None
     answer: Json = None
@@ -122,10 +132,14 @@ class StepStart(Event):
 
 
 class StepContinue(Event):
+    """Comes before the rest of a batch that a limit had split."""
+
     step: str
 
 
 class ToolCall(Event):
+    """The call as the hooks left it."""
+
     call: str
     tool: str
     arguments: Json
@@ -133,6 +147,12 @@ class ToolCall(Event):
 
 
 class ToolResult(Event):
+    """Ends a successful attempt.
+
+    The success, the result and the ledger's row share one line, so that no cut can keep one and
+    lose another. A `shared` answer needs no attempt of its own.
+    """
+
     call: str
     value: Json
     attempts: int | None = None
@@ -141,6 +161,12 @@ class ToolResult(Event):
 
 
 class ToolError(Event):
+    """`error` is one of the planner's errors: see docs/reference/harness.md.
+
+    For `aborted`, `blocked` and `rejected` there is no `tool.call`. For those and for `refused`,
+    `value` is null.
+    """
+
     call: str
     error: str
     message: str
@@ -156,6 +182,8 @@ class StepEnd(Event):
 
 
 class SessionError(Event):
+    """A hook or the planner raised."""
+
     message: str
 
 
@@ -177,6 +205,8 @@ class SessionPause(Event):
 
 
 class SessionResume(Event):
+    """The new limits, and the reviewer's decision if there was one."""
+
     limits: Budget
     decision: Decision | None
 
@@ -186,16 +216,22 @@ class SessionComplete(Event):
 
 
 class SessionMessage(Event):
+    """The user's next message, after a `session.complete` that was no `close`."""
+
     message: Json
 
 
 class GateOutcome(Record):
+    """After `tool.call`: each gate that was asked, in order. `turn` counts the steps started."""
+
     call: str
     turn: int
     decisions: tuple[GateDecision, ...]
 
 
 class AttemptStart(Record):
+    """Synced to disk before the handler is entered."""
+
     call: str
     attempt: Positive
     at_ms: int
@@ -210,6 +246,8 @@ class AttemptError(Record):
 
 
 class Restored(Record):
+    """A new process has taken over, so the attempts that were under way are over."""
+
     time: str = ""
     # After a deploy that changed either, both as they are from here on.
     policy: Policy | None = None

@@ -36,7 +36,31 @@ _LIFETIME_IN_A_STORE = 86_400.0
 
 
 class Dispatcher:
-    """Runs tool calls on one event loop at a time. Times are in seconds."""
+    """Runs tool calls on one event loop at a time. Times are in seconds.
+
+    - `max_attempts` includes the first. The wait before retry n is 0.1 s * 4**(n-1), times a jitter
+      in [1, 1.5), and at most 30 s. No slot is held while waiting.
+    - `concurrency` handlers run at once, and the rest queue in order.
+    - `timeout` is for each attempt, without queueing. A tool's overrides it, and a call's both.
+    - `key_store` is the URL of a SQLite or PostgreSQL database, for keys that outlast the process.
+      It is opened, and its tables are made, at the first call that has a key. It needs no closing.
+    - `key_lifetime` counts from when the key's last handler exited: 60 s, or a day with a store.
+      Expired keys are freed as new calls come.
+    - `call_budget` limits the calls in all. Checks run in the order tool, schema, key, budget, so
+      refused calls and repeats are free, and a call is charged once however many attempts it takes.
+      A repeat that is answered from a store does wait for a slot, and is charged.
+
+    A call with the key of an unfinished call shares its execution, under the first call's timeout.
+    A call with a kept key gets the stored outcome, with `attempts` 0. Each caller gets its own copy
+    of the result, unless `copy.deepcopy` cannot make one.
+
+    A cancel or a deadline affects that caller alone. When the last caller has gone, the handler is
+    cancelled and no attempt follows. If a non-idempotent handler had been entered, the key then
+    answers that the outcome is unknown.
+
+    A wrong setting raises ValueError or TypeError at once. From another thread, call it through
+    `asyncio.run_coroutine_threadsafe`.
+    """
 
     def __init__(
         self,

@@ -18,7 +18,19 @@ UNKNOWN = "the outcome is unknown"
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """A handler takes the call's arguments. One that is not `async def` runs in a thread."""
+    """A tool. Its handler takes one argument: its own copy of the call's arguments.
+
+    A handler that is not `async def` runs in a thread of its own, and a coroutine that it returns
+    is awaited. It raises `TransientError` to ask for a retry. Its result may be any value.
+
+    The arguments must be JSON, nested at most 100 deep. `schema` is checked at registration. It is
+    Draft 2020-12 unless its `$schema` names an earlier draft. `format` is not enforced, and a
+    `$ref` to a file or a URL is refused without being read.
+
+    `key` takes the validated arguments and returns the text that identifies the action. The call's
+    key is then `TOOL:TEXT`, or stays its own if the function returns None. If the function raises,
+    or the key is in use with other arguments, the call gets a `schema` error and does not run.
+    """
 
     name: str
     handler: Handler

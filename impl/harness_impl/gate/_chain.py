@@ -53,6 +53,18 @@ class GateChain:
 
     `decide` and `book` are apart so that a batch can be decided in order and then run at once.
     `rows` and `refusals` take up where an earlier chain left off.
+
+    A batch's calls are all decided against the same ledger, so a late result may find the budget
+    spent. It is then shown as an empty text, with `truncated` set. The chain keeps no outcomes: log
+    those that you need.
+
+    `cap` is the most tokens of one output. `count` is an estimate by default; pass your model's
+    tokenizer where the limits must be exact. A cut keeps the start of the text, and ends in a line
+    "[truncated]" if that fits. The mark is counted.
+
+    These raise ValueError or TypeError, and change nothing: a negative limit, built-in gates out of
+    order, two gates of one name, a turn lower than the last one decided, booking a refused call,
+    and an output that is not a string.
     """
 
     def __init__(

@@ -16,6 +16,12 @@ _is_spent, _is_stale = hot(is_spent), hot(is_stale)
 
 
 class Gate(Protocol):
+    """A gate of your own. It may stand anywhere in the chain.
+
+    `check` is synchronous, and must not change `call.arguments`. If it raises, or returns anything
+    but text or None, it has refused the call.
+    """
+
     @property
     def name(self) -> str: ...
 
@@ -44,7 +50,23 @@ class Whitelist:
 
 
 class Regex:
-    """Denies a call if a pattern is found in any of its strings, at any depth."""
+    r"""Denies a call if a pattern is found in any of its strings, at any depth.
+
+    Objects' keys are not searched. A pattern sees the argument as written: it does not resolve
+    paths or parse a shell command.
+
+    A pattern means what it means to `re.search`: `\b`, `\w`, `\d`, `\s` and `(?i)` know all of
+    Unicode, and `$` also matches before a final newline. `\B` matches in an empty string, as in
+    Python 3.14. RE2 runs it in linear time, so these raise ValueError, with the reason:
+
+    - a lookaround, backreference, conditional or atomic group, or a possessive repeat;
+    - a count over 1,000;
+    - `\b` both with and without the flag `a`, or an inner `$` both with and without `m`. Make such
+      a pattern two.
+
+    A pattern in syntax that only RE2 has, such as `\pL` or `[[:digit:]]`, is read by RE2's rules
+    throughout. If it also has `\b`, `\w`, `\d` or `\s`, which are ASCII there, a warning is logged.
+    """
 
     name = BuiltIn.REGEX.value
 
@@ -61,7 +83,11 @@ class Regex:
 
 
 class Recency:
-    """Denies a call more than `window` turns after the last result, unless it is a refresher."""
+    """Denies a call more than `window` turns after the last result, unless it is a refresher.
+
+    An empty ledger passes. Without a refresher, a ledger that has gone stale refuses every later
+    call.
+    """
 
     name = BuiltIn.RECENCY.value
 
@@ -94,7 +120,10 @@ class Budget:
 
 
 class PerToolBudget:
-    """Denies a tool once its own rows hold its share of tokens. Other tools pass."""
+    """Denies a tool once its own rows hold its share of tokens. Other tools pass.
+
+    An output is not cut to the share.
+    """
 
     name = BuiltIn.PER_TOOL.value
 

@@ -56,6 +56,13 @@ class Loop:
     `reflect` is handed each finished step's outcomes, and may choose what follows. `journal` gets
     each event before it takes effect: if it raises, the event has not happened and the error
     reaches the caller. `clock` gives monotonic seconds.
+
+    `reflect` returns a `harness_spec.loop.Choice`, or None for the default. An agent that is driven
+    by a model plans one batch at a time: `reflect=lambda outcomes: Choice.REPLAN`.
+
+    If the planner raises or is cancelled, the session pauses with the reason `error`. Input that
+    the session cannot take raises IllegalInput, and a value that is not JSON, or is nested over 100
+    deep, raises ValueError. Neither changes anything. A hook cannot drive its own session.
     """
 
     def __init__(
@@ -101,16 +108,46 @@ class Loop:
         return self._engine.pending() or self._engine.result()
 
     def on(self, topic: str, hook: Hook) -> None:
+        """Add a hook, which is handed an `Occasion`. A topic's hooks run one after another.
+
+        What follows if a hook raises:
+
+        - `before_tool_call`: the call is `blocked`, and the session pauses. After `HookReview` the
+          remaining hooks still run, so that an approval skips none and the reviewer sees the final
+          arguments. An edited call goes through all of them again.
+        - `before_plan`, `before_step`: the session pauses before that work.
+        - `after_plan`, `after_tool_call`, `after_step`, `on_error`: the draft or the result is
+          kept, and the session pauses.
+        - `on_pause`, `on_budget_exceeded`, `on_complete`: it goes to the logger
+          `harness_impl.loop`.
+
+        An `async def` hook needs `arun`, `aresume`, `afollow_up` and `aclose`; under the
+        synchronous forms it counts as having raised. With one registered, the hooks hear of an
+        outcome given to `record` at the next `aresume`. A cancel inside a hook pauses the session
+        with the reason `error`, and a call that the hook was deciding on is put to the hooks again.
+        """
         self._engine.hooks.add(topic, hook)
 
     def events(self, offset: int = 0) -> Iterator[JsonObject]:
-        """Copies of the events logged so far, from number `offset` on."""
+        """Copies of the events logged so far, from number `offset` on.
+
+        Each is a JSON object with `seq`, `type`, and `at_ms` on the session's clock. Besides the
+        contract's twelve types there are `plan.request`, `step.continue` (the rest of a batch),
+        `tool.deferred`, `session.error` and `session.message`. `budget.warn` comes just before a
+        pause for the budget. The log stays in memory for the life of the loop.
+        """
         if offset < 0:
             raise ValueError(f"offset must be 0 or more, not {offset}")
         return map(copy_event, self._log.events[offset:])
 
     def replay(self, events: Iterable[Json]) -> None:
-        """Make this fresh loop the session that logged `events`. It calls none of your code."""
+        """Make this fresh loop the session that logged `events`. It calls none of your code.
+
+        Any prefix of a log will do, and the limits come from it. Then, as after a journal's error,
+        `pending` says how to go on: None calls for `resume()`, or `run` if nothing was logged.
+        Pending tool calls may already have run, and the loop cannot know. A hook whose work was not
+        yet logged fires again; one that was due just after the last event does not.
+        """
         with self._busy:
             self._admit(Input.RUN, "replay")
             self._log = self._engine.log = self._log.replayed(events)
@@ -143,7 +180,12 @@ class Loop:
             return await self._adrive()
 
     def follow_up(self, message: Json) -> PullRequest | FinalResult:
-        """Give a session that has ended by itself the user's next message, and go on."""
+        """Give a session that has ended by itself the user's next message, and go on.
+
+        The planner finds it in the history, as the `follow_up` of the round that gave the last
+        answer. Call ids, limits and what was used carry on; `errors` and the `ending` are counted
+        afresh. A closed session takes no message.
+        """
         with self._busy:
             self._follow_up(message)
             return self._drive()

@@ -38,7 +38,13 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """The one result of a call: a value, or the kind of error and a message."""
+    """The one result of a call: a value, or the kind of error and a message.
+
+    `error` is any kind that you like, but some are special. `schema` and `not_found` lead to a new
+    plan, `refused` counts towards `max_refusals`, and `budget_exceeded` hands the call back unrun
+    and uncounted, and pauses. The loop's own kinds are `aborted`, `blocked` (a hook raised),
+    `rejected` and `skipped` (its plan was dropped).
+    """
 
     call: Call
     value: Json = None
@@ -63,7 +69,12 @@ class PlanRequest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """The session budget, None for no limit. As an extension: what to add to each limit."""
+    """The session budget, None for no limit. As an extension: what to add to each limit.
+
+    Each is checked just before the work that it pays for, and a call counts when it is requested. A
+    batch that does not fit is requested as far as it fits, and the rest follows the extension. The
+    clock is monotonic, and stands while the session is paused, or replayed and not yet resumed.
+    """
 
     turns: int | None = None
     tool_calls: int | None = None
@@ -106,6 +117,12 @@ class PullRequest:
 
 @dataclass(frozen=True, slots=True)
 class FinalResult:
+    """How a session ended.
+
+    `ending` is `goal_met`, `finished_with_errors` (some call failed or was stopped), `no_plan` or
+    `closed`. `answer` is the last plan's.
+    """
+
     ending: Ending
     answer: Json
     used: Usage

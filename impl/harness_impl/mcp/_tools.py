@@ -28,9 +28,21 @@ async def mcp_tools(
 ) -> list[Tool]:
     """The tools of a connected client. They work for as long as it stays connected.
 
-    A server's `idempotentHint` and `readOnlyHint` are believed only if it is `trusted`.
-    `prefix` goes before each name, to keep the tools of two servers apart.
-    A tool that cannot be registered is left out, and a logged warning names it.
+    A server's `idempotentHint` and `readOnlyHint` are believed only if it is `trusted`. `prefix`
+    goes before each name, to keep the tools of two servers apart.
+
+    - The list is read once. A tool whose schema is not valid JSON Schema, or whose name is used
+      twice, is left out, and a logged warning names it. The SDK itself refuses a whole list in
+      which a tool has no `inputSchema` of type `object`.
+    - Arguments are checked against the server's schema before they are sent. Half a surrogate pair,
+      which MCP cannot carry, is a `schema` error too. The call's key is not sent: MCP has no field
+      for it.
+    - A result is its text, then its `structuredContent` as JSON unless the text says the same. With
+      other blocks it is a list, in which images, audio and blobs come after all the text.
+    - A result with `isError` is an `internal` error, and is not retried.
+    - The SDK turns a result that does not fit the tool's `outputSchema` into an error, although the
+      tool has run. To get that result, pass `validate_tool_results=False` to `Client`.
+    - A timeout or a cancel is sent to the server, which may or may not stop.
     """
     if not isinstance(trusted, bool):
         raise TypeError(f"trusted must be True or False, not {trusted!r}")

@@ -23,7 +23,18 @@ class Generation:
 
 
 def read_tasks(stream: Readable) -> Iterator[Task | Problem]:
-    """Each valid task of a binary stream, and every fault of its other lines. Only ids are kept."""
+    """Each valid task of a binary stream, and every fault of its other lines. Only ids are kept.
+
+    The stream may be UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, with any line
+    ends, blank lines and no final newline. A JSON array, pretty-printed JSON, CSV, gzip, zip,
+    Parquet or an empty file gives one problem, which names the form. So do all the lines in a
+    legacy encoding together. A line over 16,000,000 characters, or nested over 100 deep, is
+    refused.
+
+    Where the rules leave a choice, it accepts blank targets and examples. It rejects an empty id,
+    null for an optional field, and an extra field in an example. A rejected line does not use up
+    its id.
+    """
     first_lines: dict[str, int] = {}
     legacy = LegacyLines()
     for number, line in numbered_lines(stream):

@@ -26,7 +26,24 @@ def score(
     allow_code_exec: bool = False,
     code_timeout: float = CODE_TIMEOUT,
 ) -> Score:
-    """Post-process `generation` and score it by the task's metric. Raises CannotScore."""
+    """Post-process `generation` and score it by the task's metric. Raises CannotScore.
+
+    For `code_exec`, a fresh Python process for each target runs the answer, without the prompt, and
+    then the target. They share a real `__main__` module, so unittest, doctest and multiprocessing
+    find what they define. The answer's own `if __name__ == "__main__"` block does not run.
+
+    - A target that is an expression passes if it is true. For a helper that returns nothing, write
+      `assert check(f) is None`.
+    - Statements pass if they do not raise.
+    - A call of `unittest.main()`, `doctest.testmod()` or `pytest.main(...)` passes if some test ran
+      and none failed, even if the target drops the result.
+    - A target's own `sys.exit` passes with status 0. An exit inside the answer never passes.
+
+    This is no security sandbox. The process gets an empty scratch folder and none of the
+    environment but `PATH` and `LD_LIBRARY_PATH`, and its process group is killed afterwards. It has
+    `code_timeout` seconds, 1 GiB of memory beside its threads' stacks where the system enforces
+    that, and 64 MiB for its output and for each file. It needs a POSIX system.
+    """
     check_seconds("code_timeout", code_timeout)
     metric, targets = Metric(task["metric_name"]), task["targets"]
     require_means([metric], allow_code_exec)

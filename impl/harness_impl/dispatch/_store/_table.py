@@ -1,4 +1,16 @@
-"""The table of keys, and every statement on it. Both databases take the same SQL."""
+"""The table of keys, and every statement on it. Both databases take the same SQL.
+
+`harnesscheck_key_store` holds the format's version; a store of any other version is refused.
+`harnesscheck_keys` has a row for each key:
+
+    id, fingerprint  SHA-256 of the key, and of the tool and arguments
+    owner            a random token of the execution that has the key
+    status           started, idle (between attempts), result or unknown
+    call             JSON: the key, tool, arguments and `idempotent`
+    outcome          JSON: the result, or the error's kind and message
+    started, seen    seconds: the latest attempt, and the owner's last heartbeat
+    lifetime         `key_lifetime`, from which `expires` is worked out
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
