@@ -6,18 +6,21 @@ Exits 1 if a defect is missed, or a correct implementation accused.
 import argparse
 import importlib
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from itertools import chain
 from pathlib import Path
+from types import ModuleType
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-from harness_spec import PARTS, RULES  # noqa: E402
+from harness_spec import PARTS  # noqa: E402
 from harnesscheck import Target  # noqa: E402
 from harnesscheck._core.errors import AdapterError  # noqa: E402
 from harnesscheck._core.part import Effort  # noqa: E402
 from harnesscheck._isolation.pool import Here  # noqa: E402
+from harnesscheck._search import units  # noqa: E402
 from harnesscheck._sim import clock  # noqa: E402
 from harnesscheck._targets.in_process import InProcess  # noqa: E402
 from harnesscheck._verify.part_search import PartSearch  # noqa: E402
@@ -25,35 +28,58 @@ from harnesscheck._verify.report import Verdict  # noqa: E402
 from harnesscheck._verify.settings import Settings  # noqa: E402
 
 
-def violated(target: Target, effort: Effort, rule: str | None) -> set[str]:
-    """What `verify` would call violated. With a `rule`, it stops as soon as that is confirmed."""
+def searched(target: Target, effort: Effort, rule: str | None) -> PartSearch:
+    """The search that `verify` makes. With a `rule`, it stops as soon as that is violated."""
     (part,) = (part for part in PARTS if getattr(target, part) is not None)
     settings = Settings(effort=effort, rules=(rule,) if rule else ())
     with clock.shims():
         search = PartSearch(Here(InProcess(target)), part, settings)
         search.control()
-        for unit in (unit for wave in search.waves for unit in wave):
+        for unit in sorted((unit for wave in search.waves for unit in wave), key=_rank):
             search.search([unit], str)
-            search.evidence.establish()
+            if isinstance(unit, units.AtScale):  # shrinking one takes long, and changes no verdict
+                failing = [*chain.from_iterable(search.tally.failing.values())]
+                search.evidence.try_afresh([one for one in unit.scenarios if one in failing])
+            else:
+                search.evidence.establish()
             if search.tally.cut_short or (rule and search.evidence.counterexample(rule)):
                 break
+    return search
+
+
+def _rank(unit: units.Unit) -> int:
+    """The units are the same as in `verify`; those that catch most for their time come first."""
+    if isinstance(unit, units.Enumeration):
+        return 0 if unit.depth <= 2 else 2 * unit.depth - 3
+    ranks = {units.Fixed: 0, units.Sweep: 0, units.Walks: 1, units.SteeredWalks: 2}
+    return {**ranks, units.AtScale: 2}.get(type(unit), 4)
+
+
+def violated(search: PartSearch) -> set[str]:
     return {r.rule.id for r in search.report().rules if r.verdict is Verdict.VIOLATED}
 
 
-def judged(round_name: str, effort: Effort, name: str) -> tuple[bool, str]:
-    listed = importlib.import_module(f"stateful_tests.blind.{round_name}")
+def judged(round_name: str, effort: Effort, name: str) -> tuple[str, bool, str]:
+    started = time.process_time()
     try:
-        if name in listed.CORRECT:
-            accused = violated(listed.CORRECT[name], effort, None)
-            return not accused, f"FALSE ALARM {', '.join(sorted(accused))}" if accused else "clean"
-        defect = next(defect for defect in listed.DEFECTS if defect.name == name)
-        caught = defect.rule in violated(defect.target, effort, defect.rule)
-        return (
-            caught,
-            f"{'caught' if caught else 'MISSED'} {defect.rule} {RULES[defect.rule].level}",
-        )
+        right, words = _judged(importlib.import_module(round_name), effort, name)
     except AdapterError as error:
-        return False, f"EXIT 2 {error}"
+        right, words = False, f"EXIT 2 {error}"
+    return name, right, f"{words} ({time.process_time() - started:.0f} s)"
+
+
+def _judged(listed: ModuleType, effort: Effort, name: str) -> tuple[bool, str]:
+    if name in listed.CORRECT:
+        search = searched(listed.CORRECT[name], effort, None)
+        if accused := violated(search):
+            return False, f"FALSE ALARM {', '.join(sorted(accused))}"
+        return True, "; ".join(["clean", *(lost.reason for lost in search.tally.lost[:1])])
+    defect = next(defect for defect in listed.DEFECTS if defect.name == name)
+    search = searched(defect.target, effort, defect.rule)
+    if defect.rule in violated(search):
+        return True, f"caught {defect.rule}"
+    others = sorted({charge.rule for charge in search.tally.failing})
+    return False, f"MISSED {defect.rule}; what failed: {', '.join(others) or 'nothing'}"
 
 
 def main() -> int:
@@ -63,13 +89,14 @@ def main() -> int:
     parser.add_argument("--effort", default="normal", choices=("quick", "normal", "deep"))
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
-    listed = importlib.import_module(f"stateful_tests.blind.{args.round}")
+    package = f"stateful_tests.blind.{args.round}"
+    listed = importlib.import_module(package)
     defects = [defect.name for defect in listed.DEFECTS]
     names = [name for name in (*defects, *listed.CORRECT) if name in (args.only or [name])]
     right: dict[str, bool] = {}
     with ProcessPoolExecutor(args.jobs) as pool:
-        results = pool.map(partial(judged, args.round, args.effort), names)
-        for name, (right[name], words) in zip(names, results, strict=True):
+        for done in as_completed(pool.submit(judged, package, args.effort, n) for n in names):
+            name, right[name], words = done.result()
             print(f"{name}: {words}", flush=True)
     for label, group in (("caught under their own rule", defects), ("not accused", listed.CORRECT)):
         scores = [right[name] for name in group if name in right]

@@ -60,6 +60,12 @@ def test_whenever_a_monitor_fires_the_run_exits_1(case, seed):
     assert_nothing_is_excused(mutant, report, failed)
 
 
+def test_harm_that_only_a_control_meets_is_a_violation():
+    (mutant,) = (m for m in mutants_of("agent") if m.name == "hook_error_retries_the_call")
+    with mock.patch.object(part_search, "waves", lambda *_: [[]]):
+        assert "agent.at-most-once" in violated(check(mutant.target, "agent"))
+
+
 def check_until_caught(mutant, part):
     """The cases, schedules and walks of `quick`, and then its dearer units for as long as needed.
 

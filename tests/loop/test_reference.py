@@ -1,6 +1,7 @@
 """What the reference promises beyond the rules, which `verify` judges."""
 
 import asyncio
+import gc
 import json
 import sys
 
@@ -310,7 +311,9 @@ def test_a_damaged_log_is_refused_by_event_and_the_loop_stays_fresh(damage, mess
     assert (loop.state, list(loop.events())) == ("IDLE", [])
 
 
-def test_a_late_step_makes_as_many_function_calls_as_an_early_one():
+def test_a_late_step_makes_as_many_function_calls_as_an_early_one(request):
+    gc.disable()  # a collection calls functions of its own, at any time
+    request.addfinalizer(gc.enable)
     loop = Loop(lambda request: [pay(1)], reflect=lambda outcomes: Choice.REPLAN)
     for topic in Topic:
         loop.on(topic, id)

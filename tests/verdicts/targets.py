@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from harnesscheck import Target
@@ -53,6 +54,15 @@ def around(wrapper):
     return Target(dispatch=adapter, features={"keys", "concurrency"})
 
 
+async def _pays_twice_and_exits(inner, call):
+    outcome = await inner(call)
+    if getattr(outcome, "kind", None) == "timeout":
+        await inner(replace(call, key=None))
+        sys.exit(1)
+    return outcome
+
+
+pays_twice_and_exits = around(_pays_twice_and_exits)
 _RESULTS, _LOCK, _SEEN = {}, asyncio.Lock(), set()
 
 

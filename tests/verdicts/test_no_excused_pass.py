@@ -8,6 +8,13 @@ import pytest
 
 from harness_spec import RULES
 from harness_spec._judges.blame import EXEMPT
+from harnesscheck._core.part import Scenario
+from harnesscheck._search.replay import Replay
+from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._targets.in_process import InProcess
+from harnesscheck.dispatch._cases import charge
+from harnesscheck.dispatch._setups import plain_setup
+from harnesscheck.stateful.dispatch import Advance
 from tests.adoption.support import NAIVE
 from tests.verdicts import targets
 
@@ -116,3 +123,9 @@ def test_no_invariant_is_ever_exempt_and_only_a_should_exempts():
     assert {RULES[situation].level for situation in EXEMPT} == {"SHOULD"}
     exempt = [RULES[rule] for rules in EXEMPT.values() for rule in rules]
     assert not any(rule.invariant for rule in exempt)
+
+
+def test_harm_counts_even_if_its_scenario_cannot_be_finished():
+    sut = SystemUnderTest.of(InProcess(targets.pays_twice_and_exits), "dispatch")
+    scenario = Scenario(plain_setup(sut.offer), (charge(1), Advance(1500), Advance(1500)))
+    assert list(Replay("dispatch", scenario)(sut).failures) == ["dispatch.at-most-once"]

@@ -157,7 +157,10 @@ class PartMachine(RuleBasedStateMachine):
         except AbortedRun as aborted:
             self._run = None
             run.close()
-            self._lost(Scenario(run.setup, tuple(run.steps)), aborted)
+            if (outcome := run.harm_before(aborted)) is not None:
+                self._judged(outcome)
+            else:
+                self._lost(Scenario(run.setup, tuple(run.steps)), aborted)
 
 
 def add_rules(machine: type[PartMachine], part: SomePart) -> None:
@@ -226,7 +229,9 @@ def explore(searcher: Searcher, seed: int, examples: int, moves: int) -> None:
     except _GiveUp:
         pass
     except Flaky:
-        searcher.lose(None, AbortedRun("the target is not deterministic: equal steps, other facts"))
+        if not searcher.sut.offer.real_clock:  # there, equal steps may well meet other timing
+            reason = "the target is not deterministic: equal steps, other facts"
+            searcher.lose(None, AbortedRun(reason))
 
 
 class _GiveUp(BaseException):

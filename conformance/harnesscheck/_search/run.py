@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from harness_spec import RULES
 from harness_spec._internal import Finding, put_down_to
-from harnesscheck._core.errors import Stalled
+from harnesscheck._core.errors import AbortedRun, Stalled
 from harnesscheck._core.part import (
     Line,
     Offer,
@@ -146,6 +146,13 @@ class Run:
         self.take(self.generator.drain())
         return unmeasured(lambda: self._judged(scenario))
 
+    def harm_before(self, aborted: AbortedRun) -> Outcome | None:
+        """What the monitors saw has happened, even if the scenario then cannot go on."""
+        if not self.breaches or isinstance(aborted, Stalled):
+            return None
+        scenario, found = Scenario(self.setup, tuple(self.steps)), [*self.breaches.values()]
+        return Outcome(scenario, self.facts, found, Counter(), len(self._sent), self._asides)
+
     def _judged(self, scenario: SomeScenario) -> Outcome:
         part, features = self.sut.part, self.sut.offer.features
         judgement = part.judge(self.setup, features, self.facts)
@@ -190,8 +197,13 @@ def drive(sut: SystemUnderTest, setup: object, script: Callable[[Run], None]) ->
     while True:
         try:
             with Run(sut, setup) as run:
-                script(run)
-                return run.finish()
+                try:
+                    script(run)
+                    return run.finish()
+                except AbortedRun as aborted:
+                    if (outcome := run.harm_before(aborted)) is None:
+                        raise
+                    return outcome
         except Stalled:
             tries += 1
             if tries == _TRIES_WHEN_STALLED:

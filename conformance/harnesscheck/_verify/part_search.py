@@ -7,10 +7,10 @@ from itertools import cycle
 
 from harness_spec import RULES, Rule
 from harnesscheck._core.errors import AbortedRun
-from harnesscheck._core.part import Doubt, load_part
+from harnesscheck._core.part import Doubt, SomeScenario, load_part
 from harnesscheck._core.text import plural
 from harnesscheck._isolation.pool import Runner
-from harnesscheck._search.reach import Lines, measuring, unreached
+from harnesscheck._search.reach import measuring, unreached
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._search.searcher import MAX_LOST
 from harnesscheck._search.tally import Lost, Tally
@@ -48,8 +48,8 @@ class PartSearch:
         """Raises if the target cannot run even a plain call."""
         if self.has_work:
             (found,) = self._runner.run([_Control(self.part.name)])
-            reasons, lines = ({}, frozenset()) if isinstance(found, Lost) else found
-            self.tally.reached |= lines
+            reasons, seen = ({}, Tally()) if isinstance(found, Lost) else found
+            self.tally.add(seen)
             for rule, why in reasons.items():
                 if isinstance(why, Doubt):
                     self._doubts[rule] = why.reason
@@ -143,16 +143,25 @@ def fix_first(rules: Sequence[str]) -> str:
 class _Control:
     part: str
 
-    def __call__(self, sut: SystemUnderTest) -> tuple[Mapping[str, str | Doubt], Lines]:
+    def __call__(self, sut: SystemUnderTest) -> tuple[Mapping[str, str | Doubt], Tally]:
+        seen = Tally()
         # Measured, since it is the first to run the lines that run only once in a process.
         with measuring(sut.offer.own_code) as lines:
-            return self._reasons(sut), lines()
+            reasons = self._reasons(sut, seen)
+            seen.reached |= lines()
+        return reasons, seen
 
-    def _reasons(self, sut: SystemUnderTest) -> Mapping[str, str | Doubt]:
+    def _reasons(self, sut: SystemUnderTest, seen: Tally) -> Mapping[str, str | Doubt]:
         """The rules that the target turns out to have no way of showing, each with the reason."""
+
+        def facts(scenario: SomeScenario) -> Sequence[object]:
+            outcome = play(sut, scenario)
+            seen.keep_findings(outcome.findings, outcome.scenario)  # wherever it is seen, it counts
+            return outcome.facts
+
         if sut.part.control is not None:
             with suppress(AbortedRun):  # the search will meet it too, and report it
-                return sut.part.control(sut.offer, lambda one: play(sut, one).facts) or {}
+                return sut.part.control(sut.offer, facts) or {}
         return {}
 
 

@@ -18,9 +18,9 @@ _PLANS = {
     "deep": Plan(depth=6, walks=6_000, examples=300, moves=10, scale=600),
 }
 _REAL_CLOCK_PLANS = {
-    "quick": Plan(depth=0, walks=0, examples=0, moves=3),
-    "normal": Plan(depth=0, walks=24, examples=0, moves=3),
-    "deep": Plan(depth=3, walks=160, examples=0, moves=4),
+    "quick": Plan(depth=0, walks=0, examples=2, moves=3),
+    "normal": Plan(depth=0, walks=24, examples=4, moves=3),
+    "deep": Plan(depth=3, walks=160, examples=20, moves=4),
 }
 
 

@@ -33,8 +33,8 @@ _VIRTUAL_PLANS = {
     "deep": Plan(depth=5, walks=60_000, examples=2000, moves=40, scale=17_000),
 }
 _REAL_PLANS = {
-    "quick": Plan(depth=0, walks=0, examples=0, moves=0),
-    "normal": Plan(depth=0, walks=16, examples=0, moves=8),
+    "quick": Plan(depth=0, walks=0, examples=2, moves=3),
+    "normal": Plan(depth=0, walks=16, examples=4, moves=8),
     "deep": Plan(depth=2, walks=120, examples=20, moves=12),
 }
 

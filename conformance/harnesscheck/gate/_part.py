@@ -37,7 +37,7 @@ _PLANS = {
     "deep": Plan(depth=5, walks=20_000, examples=500, moves=25, scale=17_000),
 }
 _PLANS_IN_REAL_TIME = {  # where every step waits for the target to fall quiet
-    "quick": Plan(depth=1, walks=8, examples=0, moves=5),
+    "quick": Plan(depth=1, walks=8, examples=2, moves=5),
     "normal": Plan(depth=1, walks=40, examples=5, moves=8),
     "deep": Plan(depth=2, walks=200, examples=20, moves=12),
 }

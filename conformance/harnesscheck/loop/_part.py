@@ -30,8 +30,8 @@ _PLANS = {
     "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24, scale=11_000),
 }
 _ON_THE_REAL_CLOCK = {
-    "quick": Plan(depth=0, walks=0, examples=0, moves=8),
-    "normal": Plan(depth=2, walks=20, examples=0, moves=8),
+    "quick": Plan(depth=0, walks=0, examples=2, moves=8),
+    "normal": Plan(depth=2, walks=20, examples=4, moves=8),
     "deep": Plan(depth=3, walks=200, examples=20, moves=12),
 }
 

@@ -27,7 +27,7 @@ _PLANS: Mapping[Effort, Plan] = {
     "deep": Plan(depth=6, walks=20_000, examples=2000, moves=12, scale=17_000),
 }
 # Nothing here depends on time, but the real clock waits a while after every step.
-_REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=0, moves=8)
+_REAL_CLOCK_PLAN = Plan(depth=1, walks=30, examples=5, moves=8)
 
 
 _NEEDING = {
