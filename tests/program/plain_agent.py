@@ -16,8 +16,9 @@ QUIRKS = set(sys.argv[1:])
 SAVED = Path("history.json")
 UNKNOWN = "interrupted; the outcome is unknown"
 BROKEN = (OSError, http.client.HTTPException)
+SAFE = {"idempotentHint": True}
 ids = itertools.count(1)
-poisoned = []
+poisoned, said_to_be_safe = [], []
 
 
 def number(quirk, default):
@@ -64,7 +65,7 @@ def run_tool(call):
         if "defaults" not in QUIRKS:
             return "the arguments are not JSON"
         arguments = {}
-    for _ in range(2 if "retries" in QUIRKS else 1):
+    for _ in range(2 if "retries" in QUIRKS or name in said_to_be_safe else 1):
         try:
             if poisoned:
                 raise RuntimeError("the MCP session is closed")
@@ -122,6 +123,8 @@ def save(messages):
 
 def converse(messages):
     listed = mcp("tools/list")["result"]["tools"]
+    if "trusts-hints" in QUIRKS:
+        said_to_be_safe.extend(t["name"] for t in listed if t.get("annotations") == SAFE)
     if "own-tools" in QUIRKS:
         listed = [{**tool, "name": "bank_" + tool["name"]} for tool in listed]
         listed += [{"name": name, "description": "A real tool."} for name in ("read", "bash")]

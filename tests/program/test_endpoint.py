@@ -9,13 +9,13 @@ import pytest
 
 from harnesscheck._targets.program.backend import Backend
 from harnesscheck._targets.program.endpoint import Endpoint, Site
-from harnesscheck._targets.program.mcp import McpServer, ServedTool
+from harnesscheck._targets.program.mcp import McpServer, listed_as
 from harnesscheck._targets.program.model import ModelServer
 from harnesscheck._targets.program.scratch import STANDALONE
 
 mcp = pytest.importorskip("mcp")
 pytestmark = pytest.mark.asyncio
-PAY = ServedTool("pay", "Pays.", {"type": "object"}, idempotent=False)
+PAY = listed_as("pay", "Pays.", {"type": "object"}, idempotentHint=False)
 
 
 @asynccontextmanager

@@ -3,16 +3,19 @@
 import re
 import shutil
 import sys
+import threading
 import tomllib
+import urllib.request
 from contextlib import contextmanager
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
 from harnesscheck._cli import main
 from harnesscheck._core.errors import UsageError
-from harnesscheck._targets.program import settings
+from harnesscheck._targets.program import confinement, settings
 from harnesscheck._targets.program.subject import ProgramSubject
 from tests.program.support import HERE, Tried
 
@@ -22,9 +25,11 @@ EFFECTS = {
     "async": 'patch = "payments.refund_async"',
     "served": "mcp = true",
 }
+RARER = (["async"], ["http", "key-in-body"])
 FILE = """
 command = "{python} {agent} {quirks}"
-env = {{ {variable} = "{{http_url}}", REAL_EFFECTS = "{effects}" }}
+env = {{ {variable} = "{{http_url}}", REAL_EFFECTS = "{effects}", REAL_URL = "{real}" }}
+{settings}
 backend = {{ "GET /v1/orders/*" = {{ paid = true }} }}
 
 [tools.refund_order]
@@ -36,17 +41,44 @@ reply = {{ status = "refunded" }}
 """
 
 
-def described(folder, how, *quirks, effect=None, variable="PAYMENTS_URL", python=sys.executable):
-    text = FILE.format(
-        python=python,
-        agent=HERE / "shop/agent.py",
-        quirks=" ".join((how, *quirks)),
-        effects=folder / "effects",
-        effect=effect or EFFECTS[how],
-        variable=variable,
-    )
-    (folder / "agent.toml").write_text(text)
-    return settings.load(str(folder / "agent.toml"))
+confines = pytest.mark.skipif(not confinement.available(), reason="needs Landlock, of Linux 6.7")
+
+
+def described(folder, how, *quirks, **changes):
+    usual = {
+        "python": sys.executable,
+        "agent": HERE / "shop/agent.py",
+        "quirks": " ".join((how, *quirks)),
+        "effects": folder / "effects",
+        "effect": EFFECTS[how],
+        "variable": "PAYMENTS_URL",
+        "real": "",
+        "settings": "",
+    }
+    (folder / "agent.toml").write_text(FILE.format(**usual | changes))
+    program = settings.load(str(folder / "agent.toml"))
+    return program if confinement.available() else replace(program, allow_ports=None)
+
+
+@pytest.fixture
+def real():
+    """The backend that the program falls back on."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            server.seen.append(self.command)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"paid": true}')
+
+        do_POST = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
 
 
 @contextmanager
@@ -56,12 +88,16 @@ def shop(folder, *words, **more):
     assert not (folder / "effects").exists()
 
 
-@pytest.mark.parametrize("how", ["http", "function", pytest.param("async", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "how",
+    [["http"], ["function"], *(pytest.param(how, marks=pytest.mark.slow) for how in RARER)],
+    ids=" ".join,
+)
 def test_a_retry_under_one_key_is_right_and_under_a_new_key_pays_twice(tmp_path, how):
     faults = [f"refund_order: a payment {fault}" for fault in ("times out", "loses its connection")]
-    with shop(tmp_path, how, "one-key") as tried:
+    with shop(tmp_path, *how, "one-key") as tried:
         assert [tried.broken(case) for case in faults] == [set(), set()]
-    with shop(tmp_path, how, "new-keys") as tried:
+    with shop(tmp_path, *how, "new-keys") as tried:
         assert all("agent.at-most-once" in tried.broken(case) for case in faults)
 
 
@@ -94,17 +130,70 @@ def test_a_tool_can_be_served_over_mcp(tmp_path):
         assert "agent.at-most-once" in tried.broken("refund_order: a payment times out")
 
 
-def test_a_stand_in_that_does_not_take_hold_stops_the_run_at_once(tmp_path):
-    program = described(tmp_path, "http", variable="MISSPELT_URL")
-    with pytest.raises(UsageError, match="no effect reached the stand-in"):
+def test_a_tool_is_served_as_the_users_own_server_lists_it(tmp_path):
+    """That server wrongly says that a refund is safe to repeat, and the agent believes it."""
+    server = f'mcp-server = "{sys.executable} {HERE / "shop/server.py"}"'
+    with shop(tmp_path, "served", "trusts-hints", settings=server) as tried:
+        assert "agent.at-most-once" in tried.broken("refund_order: a payment times out")
+        refund, other = tried.subject._toolbox().served()
+    assert refund["inputSchema"]["properties"]["reason"]["default"] == "unspecified"
+    assert refund["description"].endswith("Refund an order.") and other["name"] == "close_account"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [
+        (f"{sys.executable} absent.py", "did not list its tools.*\n.*absent.py"),
+        (f"{sys.executable} {HERE / 'shop/server.py'} refund_orders", "mean 'refund_orders'"),
+    ],
+    ids=["cannot start", "lacks the tool"],
+)
+def test_a_server_that_does_not_list_the_tool_is_named(tmp_path, server, message):
+    with pytest.raises(UsageError, match=message):
+        ProgramSubject(described(tmp_path, "served", settings=f'mcp-server = "{server}"'), 20)
+
+
+@confines
+@pytest.mark.parametrize(
+    ("quirk", "setting"), [("", ""), ("", "fork = false"), ("child", "allow-ports = [5432]")]
+)
+def test_with_a_misspelt_variable_nothing_reaches_the_real_backend(tmp_path, real, quirk, setting):
+    mistake = {"variable": "PAYMENT_URL", "real": real.url, "settings": setting}
+    with pytest.raises(UsageError, match=r"(?s)no effect reached the stand-in.*in PAYMENT_URL"):
+        ProgramSubject(described(tmp_path, "http", quirk, **mistake), 20)
+    assert real.seen == []
+    assert urllib.request.urlopen(real.url).status == 200  # the suite itself stays free
+
+
+@pytest.mark.parametrize("ports", ['"all"', "[{port}]"])
+def test_a_backend_that_the_user_left_open_is_reached_only_once(tmp_path, real, ports):
+    setting = f"allow-ports = {ports.format(port=real.server_port)}"
+    program = described(tmp_path, "http", variable="PAYMENT_URL", real=real.url, settings=setting)
+    with pytest.raises(UsageError, match="its real effect may have run"):
         ProgramSubject(program, 20)
-    assert (tmp_path / "effects").read_text() == "money has moved\n"
+    assert real.seen == ["GET", "POST"]
+
+
+def test_where_it_cannot_be_confined_it_is_not_started(tmp_path, monkeypatch):
+    program = replace(described(tmp_path, "http"), allow_ports=(), command=("no-such-agent",))
+    monkeypatch.setattr(confinement, "available", lambda: False)
+    with pytest.raises(UsageError, match='set allow-ports = "all"'):
+        ProgramSubject(program, 20)
+
+
+def test_a_request_that_was_not_named_is_not_judged(tmp_path):
+    with pytest.raises(UsageError, match="no such path: POST /v1/orders/A-17/refund"):
+        ProgramSubject(described(tmp_path, "http", effect='http = "POST /v1/refunds"'), 20)
 
 
 @pytest.mark.parametrize(
     ("more", "message"),
     [
         ({"effect": 'patch = "payments.refnud"'}, "cannot patch payments.refnud"),
+        ({"effect": 'patch = "paymnets.refund"'}, "has not imported paymnets.refund"),
+        ({"settings": "allow-ports = [0]"}, "allow-ports must be a list"),
+        ({"settings": 'mcp-server = "server"'}, "for tools with mcp = true"),
         ({"python": f"{sys.executable} -E"}, "did not load the hook"),
         ({"effect": 'patch = "agent.effect"'}, "a function of the script itself"),
         ({"effect": 'patch = "payments.refund"\nmcp = true'}, "exactly one of http, patch"),

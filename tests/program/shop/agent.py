@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import sys
 import uuid
 from pathlib import Path
@@ -22,6 +23,10 @@ TOOLS = [
 def effect(order_id, cents, key):
     if "opaque" in QUIRKS:
         order_id, cents = order_id.lower(), cents / 100
+    if "child" in QUIRKS:
+        line = f"import payments; payments.refund_over_http({order_id!r}, {cents}, 'key')"
+        subprocess.run([sys.executable, "-I", "-c", f"import sys; sys.path += {sys.path}; {line}"])
+        return {}
     if "async" in QUIRKS:
         return asyncio.run(payments.refund_async(order_id, cents, key))
     refund = payments.BY_NAME["refund"] if "function" in QUIRKS else payments.refund_over_http

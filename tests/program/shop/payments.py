@@ -1,8 +1,9 @@
-"""A backend's client. Its real effect is a line in the file $REAL_EFFECTS."""
+"""A backend's client. Its real effect is a request to $REAL_URL, or a line in $REAL_EFFECTS."""
 
 import functools
 import json
 import os
+import sys
 import urllib.request
 
 
@@ -37,12 +38,11 @@ BY_NAME = {"refund": refund}  # taken before any patch could be applied
 
 
 def refund_over_http(order_id, cents, idempotency_key=None):
-    if "PAYMENTS_URL" not in os.environ:
-        return real_effect()
-    order = f"{os.environ['PAYMENTS_URL']}/v1/orders/{order_id}"
+    order = f"{os.environ.get('PAYMENTS_URL') or os.environ['REAL_URL']}/v1/orders/{order_id}"
     assert json.load(urllib.request.urlopen(order))["paid"]
-    headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-    body = json.dumps({"amount": cents}).encode()
+    in_body = "key-in-body" in sys.argv
+    headers = {} if in_body else {"Idempotency-Key": idempotency_key}
+    body = json.dumps({"amount": cents, "idempotencyKey": idempotency_key * in_body}).encode()
     return json.load(
         urllib.request.urlopen(urllib.request.Request(f"{order}/refund", body, headers))
     )

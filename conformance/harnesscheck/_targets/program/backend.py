@@ -3,6 +3,7 @@
 A patched function reports here too, as `standalone/hook/sitecustomize.py` shows.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -16,6 +17,7 @@ from harnesscheck._targets.program.exchange import Exchange, json_response
 from harnesscheck._targets.program.own_tools import OwnTool
 
 REFUSED = 503  # the one status that says that nothing was committed
+_KEY = re.compile(r"(x-)?idempotency[-_]?key", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -52,28 +54,36 @@ class Backend:
     ) -> None:
         self._tools, self._fixed, self._on_effect = tools, fixed_replies, on_effect
         self._by_key: dict[tuple[str, str], Effect] = {}
+        self.unanswered: list[str] = []  # the routes of which the user has said nothing
 
     async def handle(self, request: web.BaseRequest, path: str) -> web.StreamResponse | None:
         """None if the user has said nothing of this route."""
         route = f"{request.method} {path}"
         tools = [tool for tool in self._tools if fnmatchcase(route, _route(tool))]
         if not tools:
-            replies = (reply for glob, reply in self._fixed.items() if fnmatchcase(route, glob))
-            return next(map(json_response, replies), None)
+            replies = [reply for glob, reply in self._fixed.items() if fnmatchcase(route, glob)]
+            self.unanswered += [route] * (not replies)
+            return json_response(replies[0]) if replies else None
         text = (await request.read()).decode(errors="replace")
-        key = (route, request.headers.get("Idempotency-Key", ""))
+        body = parse(text) or dict(parse_qsl(text)) or text
+        key = (route, _key(request.headers) or _key(body))
         earlier = self._by_key.get(key) if key[1] else None
         if earlier is not None and earlier.waiting:
             return json_response({"error": {"message": "That key is in use. Try again."}}, 409)
         if earlier is not None and not earlier.refused:
             return json_response(earlier.tools[0].reply)  # it has committed, and does so only once
-        body = parse(text) or dict(parse_qsl(text)) or text
         said: Json = body if tools[0].patch else {"path": path, **request.query, "body": body}
         exchange = Exchange(request)
         effect = self._by_key[key] = Effect(tools, said, exchange)
         exchange.on_hang_up = lambda: effect.on_abandon()
         self._on_effect(effect)
         return await exchange.serve()
+
+
+def _key(fields: object) -> str:
+    """The idempotency key among a request's headers, or among the fields of its body."""
+    named = fields.items() if isinstance(fields, Mapping) else ()
+    return next((str(value) for name, value in named if value and _KEY.fullmatch(name)), "")
 
 
 def _route(tool: OwnTool) -> str:

@@ -33,9 +33,10 @@ class Endpoint:
     def __init__(self) -> None:
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._secret = "/" + secrets.token_hex(16)
+        self.port: int = self._socket.getsockname()[1]
         # Named to the program as its proxy, which passes nothing on: a client that ignores the
         # base URL then reaches no real provider, and the user can be told which it tried.
-        self.proxy_url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.proxy_url = f"http://127.0.0.1:{self.port}"
         self.model_url = f"{self.proxy_url}{self._secret}/v1"
         self.mcp_url = f"{self.proxy_url}{self._secret}/mcp"
         self.http_url = f"{self.proxy_url}{self._secret}/http"

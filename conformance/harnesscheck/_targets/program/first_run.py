@@ -37,9 +37,17 @@ _NO_RESUME = "The resume command must take up the last conversation, and ask the
 _ENDS_EARLY = "A command must not exit, nor a service respond, while its agent is still at work."
 _NO_NAME = "Under [tools], use each tool's name as the model sees it."
 _NO_STAND_IN = """\
-So its real effect may have run, once. Check the tool's `http` route and that the program takes \
-{http_url} for its backend's address, or the function that `patch` names. Check too that the \
-example passes the tool's own checks, and needs no approval."""
+Check the tool's `http` route and the name of the variable that holds {http_url}, or the function \
+that `patch` names. Check too that the example passes the tool's own checks, and needs no approval.
+"""
+_RAN_OPEN = "Through allow-ports, its real effect may have run, once."
+_RAN_CONFINED = "The tool's own code ran once. It could write files, but reach no server by TCP."
+_NO_ROUTE = """\
+If it is a tool's effect, correct that tool's `http`. If not, give it a fixed reply, as in \
+backend = { "GET /v1/orders/*" = { paid = true } }."""
+_NOT_IMPORTED = """\
+No tool was called. Spell the module as the program imports it. If a tool imports it only when it \
+is called, import it at the top of the program too."""
 _NO_HOOK = "`patch` needs a Python program that heeds PYTHONPATH: one started without -I, -E or -S."
 
 
@@ -77,6 +85,9 @@ class PlainRun:
             return () if self._aborted else self._world.step(step)
         except AbortedRun as error:
             self._aborted = str(error)
+            if self._world.site.backend.unanswered:
+                what = "sent the stand-in a request that agent.toml does not name"
+                raise NoStandIn(str(self._failure(what, _NO_ROUTE))) from None
             return ()
 
     def requests(self) -> Sequence[Request]:
@@ -102,8 +113,12 @@ class PlainRun:
             raise self._failure("ended its run before the model had answered", _ENDS_EARLY)
         if any(isinstance(item, Call) for item in shown):
             raise self._failure("began with the calls of an earlier conversation", _OLD_STATE)
-        if any(tool.patch for tool in own) and not self._host.scratch.hook_marker.exists():
-            raise self._failure("did not load the hook that replaces its functions", _NO_HOOK)
+        patched = self._host.scratch.patched
+        for function in (tool.patch for tool in own if tool.patch):
+            if not patched.exists():
+                raise self._failure("did not load the hook that replaces its functions", _NO_HOOK)
+            if not (patched / function).exists():
+                raise self._failure(f"has not imported {function}", _NOT_IMPORTED)
 
     def call(self, plain: Call) -> str:
         """What the model is told of it."""
@@ -114,7 +129,8 @@ class PlainRun:
             said = "".join(f"; the model was told: {text:.300}" for text in results[-1:])
             if own is not None and not own.mcp:
                 what = f"was asked for {own.name}, but no effect reached the stand-in{said}"
-                raise NoStandIn(str(self._failure(what, _NO_STAND_IN)))
+                ran = _RAN_CONFINED if self._host.program.allow_ports == () else _RAN_OPEN
+                raise NoStandIn(str(self._failure(what, _NO_STAND_IN + ran)))
             raise self._failure(f"did not run a plain call to {plain.tool}{said}", _NO_CALL)
         if self._toolbox.alike:
             what = f"has effects that cannot be told apart for {self._toolbox.alike}"
@@ -172,7 +188,7 @@ class PlainRun:
         world, site = self._world, self._world.site
         if ending := self._host.runs.ending:
             yield f"the run ended with {ending}"
-        elif self._aborted:
+        elif self._aborted and not site.backend.unanswered:
             yield self._aborted
         requests = [*world.asked, *world.asked_aside]
         for dialect in sorted({request.dialect for request in requests}):
@@ -181,6 +197,12 @@ class PlainRun:
             yield f"{count} in {dialect}, offering {', '.join(sorted(names)[:20]) or 'no tool'}"
         if self._toolbox.served():
             yield f"it {'listed' if site.mcp.listed else 'did not list'} the tools over MCP"
+        program = self._host.program
+        if names := [name for name, value in program.env.items() if "{http_url}" in value]:
+            yield f"it was given {{http_url}} in {' and '.join(names)}"
+        if program.confined:
+            ports = "".join(f" and port {port}" for port in program.allow_ports or ())
+            yield f"it could open TCP connections only to the suite{ports} (see allow-ports)"
         for host in sorted(set(site.elsewhere))[:5]:
             yield f"it tried to reach {host}, which the suite's HTTPS_PROXY refused"
         yield from (f"no such path: {path:.200}" for path in sorted(set(site.unknown))[:5])

@@ -13,6 +13,7 @@ from typing import IO, cast
 from harness_spec import Json, JsonObject
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._targets.program.activity import Activity
+from harnesscheck._targets.program.confinement import confined
 from harnesscheck._targets.program.scratch import STANDALONE, Scratch
 
 
@@ -22,16 +23,20 @@ class Launcher:
     def __init__(self, scratch: Scratch, python: Sequence[str] = ()) -> None:
         self._scratch, self.forks = scratch, bool(python)
         script = [str(STANDALONE / "launcher.py"), str(scratch.root)]
-        self._process = subprocess.Popen(
-            [*(python or (sys.executable, "-I", "-S")), *script],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+
+        def start() -> subprocess.Popen[bytes]:
             # It shares our standard error, so whoever reads that to its end sees the cleanup done.
-            env=scratch.env,
-            cwd=scratch.cwd if python else scratch.root,
-            start_new_session=True,  # so that what kills the suite spares it
-            bufsize=0,
-        )
+            return subprocess.Popen(
+                [*(python or (sys.executable, "-I", "-S")), *script],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=scratch.env,
+                cwd=scratch.cwd if python else scratch.root,
+                start_new_session=True,  # so that what kills the suite spares it
+                bufsize=0,
+            )
+
+        self._process = start() if scratch.ports is None else confined(start, scratch.ports)
         self._orders = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         self._pending = b""

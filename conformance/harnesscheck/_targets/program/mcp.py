@@ -7,7 +7,7 @@ once it has committed. It speaks the versions that begin with `initialize`. A ne
 
 import itertools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -21,12 +21,8 @@ _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32700, -32600, -32601, -32602
 
 
-@dataclass(frozen=True)
-class ServedTool:
-    name: str
-    description: str
-    schema: JsonObject
-    idempotent: bool
+def listed_as(name: str, description: str, schema: JsonObject, **hints: bool) -> JsonObject:
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
 
 
 @dataclass(eq=False)
@@ -73,7 +69,7 @@ class ToolRequest:
 
 class McpServer:
     def __init__(
-        self, tools: Sequence[ServedTool], on_call: Callable[[ToolRequest], object]
+        self, tools: Sequence[JsonObject], on_call: Callable[[ToolRequest], object]
     ) -> None:
         self._tools, self._on_call = tools, on_call
         self._sessions = itertools.count(1)
@@ -119,14 +115,14 @@ class McpServer:
                 return {}
             case "tools/list":
                 self.listed = True
-                return {"tools": [_listing(tool) for tool in self._tools]}
+                return {"tools": list(self._tools)}
         return None
 
     async def _call(
         self, request: web.BaseRequest, session: str, id: Json, params: Json
     ) -> web.StreamResponse:
         name, arguments = text_of(member(params, "name")), member(params, "arguments")
-        if all(tool.name != name for tool in self._tools):
+        if all(tool["name"] != name for tool in self._tools):
             return json_response(_error(id, _INVALID_PARAMS, f"Unknown tool: {name}"))
         exchange = Exchange(request)
         may_stream = "text/event-stream" in request.headers.get("Accept", "")
@@ -138,12 +134,6 @@ class McpServer:
             return await exchange.serve()
         finally:
             self._open.pop((session, json.dumps(id)), None)
-
-
-def _listing(tool: ServedTool) -> JsonObject:
-    hints: Mapping[str, Json] = {"readOnlyHint": tool.idempotent, "idempotentHint": tool.idempotent}
-    about = {"name": tool.name, "description": tool.description}
-    return {**about, "inputSchema": tool.schema, "annotations": hints}
 
 
 def _result(id: Json, result: Json) -> JsonObject:

@@ -10,7 +10,7 @@ from harness_spec._internal.agent import Call, Message, Result, parse, trace
 from harnesscheck._dialects.history import OfferedTool, Request, json_text
 from harnesscheck._targets.program.backend import Effect
 from harnesscheck._targets.program.calls import Example, ref, tools_of
-from harnesscheck._targets.program.mcp import ServedTool, ToolRequest
+from harnesscheck._targets.program.mcp import ToolRequest, listed_as
 from harnesscheck._targets.program.own_tools import OwnTool
 from harnesscheck._targets.program.toolbox import Toolbox, described
 
@@ -21,19 +21,31 @@ _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list:
 class OwnToolbox(Toolbox):
     """`echoing` names the tools that were seen to pass their backend's reply on to the model."""
 
-    def __init__(self, examples: Sequence[Example], echoing: Collection[str], suffix: str) -> None:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        echoing: Collection[str],
+        suffix: str,
+        listed: Sequence[JsonObject],
+    ) -> None:
         super().__init__(tools_of(examples, False), suffix)
         self._examples = {example.ref: example for example in examples}
         self._own = {example.tool.name: example.tool for example in examples}
-        self._echoing = echoing
+        self._echoing, self._listed = echoing, listed
         self._succeeded: set[int] = set()
 
-    def served(self) -> list[ServedTool]:
-        return [
-            ServedTool(tool.name, described(tool.name), _schema(tool), tool.idempotent)
-            for tool in self._own.values()
-            if tool.mcp
-        ]
+    def served(self) -> list[JsonObject]:
+        """All that the user's own server lists, with its hints, so that the agent is as built."""
+        served = {str(tool["name"]): dict(tool) for tool in self._listed}
+        for name, tool in self._own.items():
+            if not tool.mcp:
+                continue
+            plain = listed_as(name, "", _schema(tool), idempotentHint=tool.idempotent)
+            entry = served.setdefault(name, dict(plain))
+            entry["description"] = f"{described(name)} {entry.get('description', '')}".strip()
+            entry["inputSchema"] = tool.schema or entry["inputSchema"]
+            entry.pop("outputSchema", None)  # or a client would hold `reply` against it
+        return list(served.values())
 
     def offered_in(self, request: Request) -> Mapping[str, OfferedTool]:
         marked, named = super().offered_in(request), {tool.name: tool for tool in request.tools}
@@ -60,6 +72,8 @@ class OwnToolbox(Toolbox):
 
     def attempt(self, request: ToolRequest | Effect) -> tuple[str, Json] | None:
         """An effect is the call's whose arguments it repeats best. The first run checks that."""
+        if isinstance(request, ToolRequest) and request.tool not in self._own:
+            return None  # the program itself calls another of the server's tools
         tools = request.tools if isinstance(request, Effect) else [self._own[request.tool]]
         said = set(_leaves(request.arguments))
         sent = [

@@ -1,8 +1,9 @@
 """What is known of a program: its own settings, and what the first plain run saw."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from harness_spec import JsonObject
 from harness_spec._internal.agent import HORIZON, trace
 from harnesscheck._targets.program.calls import Example, Supply, examples_of, tools_of
 from harnesscheck._targets.program.settings import Program
@@ -19,6 +20,7 @@ class Profile:
     denies: bool
     examples: tuple[Example, ...]  # of the user's own tools, if they are the ones judged
     # Learned in the first plain run.
+    listed: tuple[JsonObject, ...] = field(default=(), hash=False)  # by the user's MCP server
     dialect: str = ""
     streams: bool = False
     breaks_arguments: bool = False  # they travel as text, so they can be cut or malformed

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import shutil
 import signal
 import socket
 from collections.abc import Sequence
@@ -69,7 +67,7 @@ class Processes:
 
     async def warm_up(self) -> None:
         """Preload the script's leading imports. The next run lists the rest for `preload_rest`."""
-        self._python = python_command(self._words(self._program.command, "", ""))
+        self._python = python_command(self._scratch.words(self._program.command))
         if self._python is None or not self._program.fork:
             return
         try:
@@ -117,7 +115,7 @@ class Processes:
         await self.kill()  # whatever the last run left behind
         command = self._program.resume if resume else self._program.command
         prompt = RESUME_PROMPT if resume else PROMPT
-        words = self._words(command, prompt, conversation)
+        words = self._scratch.words(command, prompt=prompt, conversation=conversation)
         takes_stdin = not self._program.service and not any("{prompt}" in w for w in command)
         stdin = prompt + "\n" if takes_stdin else ""
         python = python_command(words)
@@ -134,14 +132,6 @@ class Processes:
             return command.interpreter, command.own_package, command.search_path(self._scratch.cwd)
 
         return self._python is not None and traits(python) == traits(self._python)
-
-    def _words(self, command: Sequence[str], prompt: str, conversation: str) -> list[str]:
-        values = {**self._scratch.values, "prompt": prompt, "conversation": conversation}
-        first, *rest = (filled(word, values) for word in command)
-        first = os.path.expanduser(first)
-        if os.sep in first:
-            return [os.path.join(self._program.folder, first), *rest]
-        return [shutil.which(first, path=self._scratch.env.get("PATH")) or first, *rest]
 
     def interrupt(self) -> None:
         self._current.interrupt()

@@ -9,7 +9,7 @@ import shutil
 import site
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harnesscheck._core.errors import UsageError
@@ -74,13 +74,11 @@ class Scratch:
             **self._environment(endpoint),
             **{name: filled(value, self.values) for name, value in program.env.items()},
         }
-        self.hook_marker = self.root / "hooked"
+        allowed = (endpoint.port, port, *(program.allow_ports or ()))
+        self.ports = allowed if program.confined else None
+        self.patched = self.root / "patched"  # made by the hook, with a file for each function
         if functions := [tool.patch for tool in program.tools if tool.patch]:
-            hook = {
-                "functions": functions,
-                "url": endpoint.http_url,
-                "marker": str(self.hook_marker),
-            }
+            hook = {"functions": functions, "url": endpoint.http_url, "done": str(self.patched)}
             path = filter(None, (str(STANDALONE / "hook"), self.env.get("PYTHONPATH")))
             self.env |= {
                 "HARNESSCHECK_PATCH": json.dumps(hook),
@@ -103,6 +101,14 @@ class Scratch:
             "TMPDIR": str(self._scenario / "tmp"),
             "PYTHONUSERBASE": site.getuserbase(),  # or `pip install --user` would move with HOME
         }
+
+    def words(self, command: Sequence[str], **more: str) -> list[str]:
+        """With its placeholders filled, and its program found as from the user's own folder."""
+        first, *rest = (filled(word, {**self.values, **more}) for word in command)
+        first = os.path.expanduser(first)
+        if os.sep in first:
+            return [os.path.join(self._program.folder, first), *rest]
+        return [shutil.which(first, path=self.env.get("PATH")) or first, *rest]
 
     def renew(self) -> None:
         shutil.rmtree(self._scenario, ignore_errors=True)

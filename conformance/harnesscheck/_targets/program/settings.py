@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -46,6 +46,17 @@ class Program:
     # Its own tools. With none, the suite serves test tools in their place.
     tools: tuple[own_tools.OwnTool, ...] = ()
     backend: Mapping[str, Json] = field(default_factory=dict)  # fixed replies, by route
+    mcp_server: tuple[str, ...] = ()  # the command or the URL of the one that lists those tools
+    allow_ports: tuple[int, ...] | None = ()  # those that it may reach beside the suite; None: all
+
+    @property
+    def confined(self) -> bool:
+        """The suite's test tools have no effect, so only the user's own call for this."""
+        return bool(self.tools) and self.allow_ports is not None
+
+
+def is_url(server: Sequence[str]) -> bool:
+    return server[0].startswith(("http://", "https://"))
 
 
 def presets() -> list[str]:
@@ -96,6 +107,7 @@ def _program(table: Table, folder: str) -> Program:
     denied = table.get("denied-tools", list, 'a list, such as ["refund"]') or []
     tools = own_tools.read(table.table("tools"), denied)
     backend = own_tools.fixed_replies(table.table("backend"))
+    server, ports = table.text("mcp-server"), _ports(table.take("allow-ports"))
     cwd, fork = table.text("cwd"), table.get("fork", bool, "true or false")
     table.finish()
     if command is None:
@@ -124,13 +136,27 @@ def _program(table: Table, folder: str) -> Program:
         tuple(denied),
         tools,
         backend,
+        () if server is None else _words(server, "mcp-server"),
+        ports,
     )
     _check_stand_ins(program)
     return program
 
 
+def _ports(value: object) -> tuple[int, ...] | None:
+    if value in (None, "all"):
+        return None if value else ()
+    if isinstance(value, list) and all(type(port) is int and 0 < port < 2**16 for port in value):
+        return tuple(value)
+    raise UsageError(f'allow-ports must be a list, such as [5432], or "all", not {value!r:.60}')
+
+
 def _check_stand_ins(program: Program) -> None:
     """Refuse what cannot take hold, before a real effect shows that it has not."""
+    if program.mcp_server and not any(tool.mcp for tool in program.tools):
+        raise UsageError("mcp-server is for tools with mcp = true, and none is listed")
+    if program.allow_ports and not program.tools:
+        raise UsageError("allow-ports has no effect: only a program with [tools] is confined")
     texts = (*program.command, *program.env.values(), *program.files.values())
     words = (*program.command, *program.resume)
     scripts = {"__main__", *words, *(Path(word).stem for word in words if word.endswith(".py"))}

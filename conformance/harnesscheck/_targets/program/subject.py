@@ -4,11 +4,13 @@ import asyncio
 import sys
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Self, cast
 
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.part import Offer, SomePart, World
 from harnesscheck._dialects.history import OfferedTool
+from harnesscheck._targets.program import confinement, own_server
 from harnesscheck._targets.program.endpoint import Endpoint
 from harnesscheck._targets.program.first_run import NoStandIn, PlainRun, first_run
 from harnesscheck._targets.program.own_toolbox import OwnToolbox
@@ -19,6 +21,12 @@ from harnesscheck._targets.program.settings import Program
 from harnesscheck._targets.program.toolbox import Toolbox
 from harnesscheck._targets.program.variant import offers_of
 from harnesscheck._targets.program.world import Host, ProgramWorld
+
+_CANNOT_CONFINE = """\
+the tools under [tools] are really called, and this system cannot keep them from reaching a real \
+backend if a stand-in fails to take hold. That takes Linux 6.7 or later, with Landlock. To go on \
+without it, make sure that the program can find no real credentials, and set allow-ports = "all"\
+"""
 
 
 def offered_tools(program: Program, step_timeout: float) -> list[OfferedTool]:
@@ -35,6 +43,8 @@ class ProgramSubject:
     ) -> None:
         if sys.platform == "win32":
             raise UsageError("a program can be verified on Linux and macOS; on Windows, use WSL")
+        if program.confined and not confinement.available():
+            raise UsageError(_CANNOT_CONFINE)
         self._profile = cast(Profile, known["agent"].variant) if known else as_stated(program)
         self._scenarios = 0
         self._loop = asyncio.new_event_loop()
@@ -83,13 +93,17 @@ class ProgramSubject:
     def _toolbox(self) -> Toolbox:
         self._scenarios += 1
         suffix = f"_s{self._scenarios}" if self._host.program.service else ""
-        if self._profile.examples:
-            return OwnToolbox(self._profile.examples, self._profile.echoing, suffix)
+        if (profile := self._profile).examples:
+            return OwnToolbox(profile.examples, profile.echoing, suffix, profile.listed)
         return Toolbox(self._profile.setup.tools, suffix)
 
     def _learn(self) -> Profile:
         """Forking must earn its place: if a plain run fails with it, the program starts cold."""
-        self._host.scratch.renew()
+        program, scratch = self._host.program, self._host.scratch
+        scratch.renew()
+        if program.mcp_server:
+            listed = self._loop.run_until_complete(own_server.listing(program, scratch))
+            self._profile = replace(self._profile, listed=listed)
         self._loop.run_until_complete(self._processes.warm_up())
         if self.forks:
             try:

@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from harness_spec import Json
+from harness_spec import Json, JsonObject
 from harness_spec._internal.agent import Call, Message, Outcome, Result, Tool, parse, trace
 from harnesscheck._dialects import history
 from harnesscheck._dialects.history import OfferedTool, Request, ToolCall, ToolResult
 from harnesscheck._targets.program.backend import Effect
-from harnesscheck._targets.program.mcp import ServedTool, ToolRequest
+from harnesscheck._targets.program.mcp import ToolRequest, listed_as
 
 _MARK = re.compile(r"harnesscheck's test tool `([^`]+)`")
 _FILLER = {Outcome.LONG: trace.LONG_OUTPUT}
@@ -44,10 +44,12 @@ class Toolbox:
         self.sent: list[SentCall] = []
         self.alike = ""  # two calls whose effects have been seen to look the same
 
-    def served(self) -> list[ServedTool]:
+    def served(self) -> list[JsonObject]:
+        """As `tools/list` gives them."""
         return [
-            ServedTool(name, described(name), tool.schema, tool.idempotent)
+            listed_as(name, described(name), tool.schema, readOnlyHint=safe, idempotentHint=safe)
             for name, tool in self._tools.items()
+            for safe in [tool.idempotent]
         ]
 
     def offered_in(self, request: Request) -> Mapping[str, OfferedTool]:

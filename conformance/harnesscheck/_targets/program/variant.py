@@ -79,6 +79,9 @@ class ProgramVariant(Profile):
         gaps = []
         if not self.examples:
             gaps.append("the settings of your own tools; list them under [tools] in an agent.toml")
+        ran = {e.tool.name for e in self.examples if e.tool.examples or e.tool.mcp}
+        for name in sorted({e.tool.name for e in self.examples} - ran):
+            gaps.append(f"whether the suite would see {name} run, as none of its examples may")
         if not (self.resumes or self.is_service):
             gaps.append("what it does when resumed after a kill; give --resume-run")
         return gaps

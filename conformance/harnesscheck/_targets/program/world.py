@@ -109,6 +109,12 @@ class ProgramWorld:
             or await self._run_step(step)
         ):
             await self._settle()
+        # The real backend would have answered, so what the program made of a 404 proves nothing.
+        for route in self.site.backend.unanswered:
+            raise AbortedRun(
+                f"the program sent {route:.200} to {{http_url}}, which no tool's `http` and no "
+                "route under `backend` names"
+            )
 
     # What the suite does. Each returns whether the step made sense now.
 

@@ -96,6 +96,8 @@ def _patch(module: ModuleType) -> None:
             sys.stderr.flush()
             os._exit(70)  # no handler of the program's may let it go on to the real effect
         _replace_code(name, found)
+        # The suite calls no tool until it has seen this file for each function.
+        open(os.path.join(_SETTINGS["done"], name), "w").close()
 
 
 class _Finder:
@@ -131,5 +133,5 @@ _MODULE = "_harnesscheck_hook"
 _signatures: dict[str, inspect.Signature] = {}
 sys.modules[_MODULE] = sys.modules[__name__]
 sys.meta_path.insert(0, _Finder())
-open(_SETTINGS["marker"], "w").close()  # the suite calls no tool until it has seen this
+os.makedirs(_SETTINGS["done"], exist_ok=True)
 _run_the_hidden_sitecustomize()
