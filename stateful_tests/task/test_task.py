@@ -1,14 +1,17 @@
 import json
 import re
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 import jsonschema_rs
 import pytest
+from hypothesis import given
 
+from harness_spec.task import faults
 from harnesscheck import Target
 from harnesscheck._core.errors import AdapterError
-from harnesscheck.task import Reading, Toolkit
+from harnesscheck.task import Reading, Toolkit, _template, strategies
 from harnesscheck.task._reference import adapter
 from stateful_tests.suite import check, not_holding, violated
 
@@ -18,19 +21,14 @@ fits = jsonschema_rs.validator_for(
 ).is_valid
 
 
-def samples_in(page):
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
-        exec(code, names)
-    return names
+def test_the_adapter_that_init_writes_holds_every_rule():
+    assert not_holding(check(_template.target, "task")) == {}
 
 
-def test_the_manuals_samples_run_and_its_adapter_holds_every_rule(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert samples_in("docs/tasks.md")["task"]["task_id"] == "sum/1"
-    names = samples_in("docs/adapters/task.md")
+def test_the_example_of_the_strategies_passes():
+    names = {**vars(strategies), "given": given, "faults": faults}
+    exec(textwrap.dedent(strategies.__doc__.partition("`:\n")[2]), names)
     names["test_my_validator"]()
-    assert not_holding(check(names["target"], "task")) == {}
 
 
 RENDERING = {"few-shot-from-record", "render-layout"}

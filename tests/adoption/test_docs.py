@@ -1,12 +1,17 @@
+import os
 import re
 import shlex
+import sys
+import textwrap
 from argparse import ArgumentParser
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from harnesscheck._cli import COMMANDS, verify
+from harnesscheck import stateful
+from harnesscheck._cli import COMMANDS
 from harnesscheck._cli.config import Config, load_config
 from tests.adoption.support import ROOT, python
 
@@ -36,7 +41,8 @@ def converse(session):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_as_written():
+def test_the_tutorial_runs_as_written(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for language, text in blocks((ROOT / "docs/tutorial.md").read_text("utf-8")):
         if language == "console":
             converse(text)
@@ -50,9 +56,11 @@ def test_the_tutorial_runs_as_written():
 @pytest.mark.slow
 def test_the_manuals_tests_pass(cli):
     cli("init", "adapter.py")
-    samples = [text for language, text in blocks(MANUAL) if language == "python"]
-    for number, text in enumerate(samples):
-        Path(f"test_{number}.py").write_text(text)
+    page = (ROOT / "docs/ci.md").read_text("utf-8")
+    (rules,) = (text for language, text in blocks(page) if language == "python")
+    Path("test_rules.py").write_text(rules)
+    machine = stateful.__doc__.partition("\n\n")[2].partition("\n\nEach")[0]
+    Path("test_machine.py").write_text(textwrap.dedent(machine))
     done = python("-m", "pytest", "-v")
     assert done.returncode == 0, done.stdout
     assert "TestPayments::runTest" in done.stdout and "key-collapses] PASSED" in done.stdout
@@ -62,12 +70,14 @@ def test_the_manual_shows_every_setting_in_a_form_that_loads():
     (table,) = (text for language, text in blocks(MANUAL) if language == "toml")
     Path("pyproject.toml").write_text(table)
     assert load_config(Path.cwd()).jobs == 2
-    assert all(f"{field.name.replace('_', '-')} = " in table for field in fields(Config))
+    keys = [field.name.replace("_", "-") for field in fields(Config)]
+    assert [key for key in keys if f"{key} = " not in table and f"`{key}`" not in MANUAL] == []
 
 
-def test_the_manual_names_every_command_and_flag():
-    parser = ArgumentParser(add_help=False)
-    verify.configure(parser)
-    flags = re.findall(r"--[a-z-]+", parser.format_usage())
-    names = [*flags, *(f"harnesscheck {command}" for command in COMMANDS)]
-    assert [name for name in names if f"`{name}" not in MANUAL] == []
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_names_each_command_and_its_help_explains_every_flag(command):
+    assert f"`harnesscheck {command}`" in MANUAL
+    parser = ArgumentParser()
+    import_module(f"harnesscheck._cli.{command}").configure(parser)
+    assert [a.dest for a in parser._actions if a.option_strings and not a.help] == []
+    assert all(len(line) < 80 for line in (parser.epilog or "").splitlines())

@@ -2,9 +2,7 @@
 
 import asyncio
 import itertools
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -12,11 +10,10 @@ from harness_spec.gate._trace import Ask, Reply, Setup
 from harnesscheck import Target, gate
 from harnesscheck._core.errors import AdapterError, UsageError
 from harnesscheck._core.part import Offer
+from harnesscheck.gate import _template
 from harnesscheck.gate._cases import cases
 from stateful_tests.gate.plain import PlainChain, each_call, whole_list
 from tests.gate.support import having, run, verified
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 class BatchesEachTurn(PlainChain):
@@ -136,19 +133,8 @@ def test_a_wrongly_edited_scenario_is_not_held_against_the_target(setup, message
         run(each_call(PlainChain), setup, Ask(1, "x"))
 
 
-def samples(page):
-    namespace = {}
-    for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
-        exec(code, namespace)
-    return namespace
-
-
 @pytest.mark.slow
-def test_the_documented_adapter_holds_what_it_declares():
-    reports = verified(samples("adapters/gate.md")["target"])
+def test_the_adapter_that_init_writes_holds_what_it_declares():
+    reports = verified(_template.target)
     assert having("holds", reports) == set(reports) - having("unsupported", reports)
     assert "gate.truncates-after-run" in having("holds", reports)
-
-
-def test_the_reference_pages_samples_run():
-    assert samples("reference/gate.md")["restored"].refusals == 2

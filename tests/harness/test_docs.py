@@ -1,4 +1,4 @@
-"""The samples in the pages on the dispatcher, the harness and the log run as written."""
+"""The samples in the pages on the reference and its log run as written."""
 
 import re
 import shutil
@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+REFERENCE = sorted((ROOT / "docs/reference").glob("*.md"))
 SAMPLES = [
     pytest.param(code, id=f"{page}-{number}")
-    for page in ("reference/dispatch.md", "reference/harness.md", "reference/keys.md", "log.md")
+    for page in ("log.md", *(f"reference/{path.name}" for path in REFERENCE))
     for number, code in enumerate(
         re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
     )

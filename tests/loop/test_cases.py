@@ -2,7 +2,6 @@
 
 import dataclasses
 import pickle
-import re
 import runpy
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from harnesscheck import Target
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._search.run import SystemUnderTest, play
 from harnesscheck._targets.in_process import InProcess
-from harnesscheck.loop import PullRequest
+from harnesscheck.loop import PullRequest, _template
 from harnesscheck.loop import _reference as reference
 from harnesscheck.loop._cases import CASES
 from stateful_tests.suite import check, not_holding, violated
@@ -156,20 +155,12 @@ def test_the_quitting_loop_is_caught_in_a_few_steps():
     assert len(found["loop.budget-pauses"].scenario.steps) <= 2
 
 
-def sample(page):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    names = {}
-    exec(code, names)
-    return names
-
-
-def test_the_adapter_in_the_docs_holds_every_rule_that_it_declares():
-    report = check(sample("docs/adapters/loop.md")["target"], "loop")
+def test_the_adapter_that_init_writes_holds_every_rule_that_it_declares():
+    report = check(_template.target, "loop")
     undeclared = {"loop.replays", "loop.review-pauses", "loop.result-delivered"}
     assert set(not_holding(report)) == undeclared
     assert violated(report) == {}
 
 
-def test_the_reference_page_runs_and_its_diagram_is_the_table():
-    assert sample("docs/reference/loop.md")["loop"].state is State.DONE
+def test_the_reference_pages_diagram_is_the_table():
     assert f"```mermaid\n{mermaid()}\n```" in (ROOT / "docs/reference/loop.md").read_text("utf-8")

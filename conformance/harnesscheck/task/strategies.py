@@ -2,7 +2,7 @@
 
 They keep clear of what the contract leaves free, so every fair validator agrees on each record.
 
-For example:
+To test a validator such as `harness_spec.task.faults`:
 
     @given(valid_records(), records_with_one_fault())
     def test_my_validator(valid, flawed):
