@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from harness_spec import VERSION, Json
 from harnesscheck._cli.options import positive
-from harnesscheck._core.claim import SECONDS, THEOREM_SECONDS, Claim, Result, Status
+from harnesscheck._core.claim import SECONDS, THEOREM_SECONDS, Claim, ProofResult, Status
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.exploration import Exploration
 from harnesscheck._core.files import write_json
@@ -56,7 +56,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     _need_crosshair()
     show = args.json != "-"
-    settled: list[tuple[Subject, Result]] = []
+    settled: list[tuple[Subject, ProofResult]] = []
     for subject, result in _settled(args.against, args.timeout):
         settled.append((subject, result))
         # A lemma that holds is only counted. The JSON report and docs/proofs.md list them all.
@@ -87,7 +87,9 @@ def _need_crosshair() -> None:
         ) from None
 
 
-def _settled(against: Sequence[str], seconds: float | None) -> Iterator[tuple["Subject", Result]]:
+def _settled(
+    against: Sequence[str], seconds: float | None
+) -> Iterator[tuple["Subject", ProofResult]]:
     from harnesscheck._prove.jobs import settle, settle_all
 
     if not against:
@@ -100,7 +102,7 @@ def _settled(against: Sequence[str], seconds: float | None) -> Iterator[tuple["S
         yield claim, result
 
 
-def _show(subject: "Subject", result: Result) -> None:
+def _show(subject: "Subject", result: ProofResult) -> None:
     good, size, verb = "confirmed", plural(result.visited, "path"), "backs "
     if isinstance(subject, Theorem):
         good, verb = "proved", "proves"
@@ -118,7 +120,7 @@ def _show(subject: "Subject", result: Result) -> None:
     print(*lines, sep="\n", flush=True)
 
 
-def _count(noun: str, good: str, results: Sequence[Result]) -> str:
+def _count(noun: str, good: str, results: Sequence[ProofResult]) -> str:
     counts = Counter(result.status for result in results)
     return (
         f"{plural(len(results), noun)}: {counts[Status.CONFIRMED]} {good}, "
@@ -126,7 +128,7 @@ def _count(noun: str, good: str, results: Sequence[Result]) -> str:
     )
 
 
-def _entry(subject: "Subject", result: Result) -> Json:
+def _entry(subject: "Subject", result: ProofResult) -> Json:
     entry: dict[str, Json] = {
         "name": subject.name,
         "rules": list(subject.rules),

@@ -17,7 +17,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ProofResult:
     status: Status
     visited: int  # paths within a claim's assumptions, or states of a model
     detail: str = ""  # the counterexample, or why the answer is unknown

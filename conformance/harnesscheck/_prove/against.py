@@ -8,7 +8,7 @@ from harnesscheck._core.claim import Broken, Claim, assume
 from harnesscheck._core.errors import AdapterError, UsageError
 from harnesscheck._core.text import did_you_mean
 from harnesscheck._prove.claims import meets_contract
-from harnesscheck._prove.decisions import NOT_PROVED, Decision, Function, decisions
+from harnesscheck._prove.decisions import NOT_PROVED, Function, SpecDecision, decisions
 from harnesscheck._prove.domain import spell
 from harnesscheck._targets.loader import _import_file, _import_module
 
@@ -45,11 +45,11 @@ def agreement(text: str) -> Claim:
     )
 
 
-def signature_of(decision: Decision) -> str:
+def signature_of(decision: SpecDecision) -> str:
     return f"{decision.name}({', '.join(decision.parameters)})"
 
 
-def _decision(name: str) -> Decision:
+def _decision(name: str) -> SpecDecision:
     known = decisions()
     matches = [full for full in (*known, *NOT_PROVED) if name in (full, full.partition(".")[2])]
     if len(matches) != 1:
@@ -78,7 +78,7 @@ def _load(where: str, attribute: str) -> Function:
     return found
 
 
-def _positional(function: Function, decision: Decision, location: str) -> Function:
+def _positional(function: Function, decision: SpecDecision, location: str) -> Function:
     """Arguments go by name if the function has the spec's names, and otherwise by position."""
     names = tuple(decision.parameters)
     try:

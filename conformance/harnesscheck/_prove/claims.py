@@ -16,7 +16,7 @@ from harness_spec import PARTS
 from harnesscheck._core.claim import Broken, Claim, assume
 from harnesscheck._core.exploration import Exploration
 from harnesscheck._core.theorem import Theorem
-from harnesscheck._prove.decisions import Decision, decisions
+from harnesscheck._prove.decisions import SpecDecision, decisions
 
 _T = TypeVar("_T")
 
@@ -37,7 +37,7 @@ def all_claims() -> list[Claim]:
     return [*STATED, *(meets_contract(found) for found in decisions().values() if found.ensures)]
 
 
-def meets_contract(decision: Decision) -> Claim:
+def meets_contract(decision: SpecDecision) -> Claim:
     def holds(*arguments: object) -> bool:
         assume(decision.admits(arguments))
         values = (*arguments, decision.body(*arguments))
@@ -56,7 +56,7 @@ def meets_contract(decision: Decision) -> Claim:
     )
 
 
-def calls(claim: Claim, decision: Decision) -> bool:
+def calls(claim: Claim, decision: SpecDecision) -> bool:
     """Whether the claim, or a helper beside it, names the decision."""
     return any(value is decision.function for value in _named_by(claim.holds))
 

@@ -28,7 +28,7 @@ NOT_PROVED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class SpecDecision:
     name: str
     function: Function  # as the spec exports it, checking its contract at every call
     body: Function
@@ -44,14 +44,14 @@ class Decision:
         return True
 
 
-def decision_of(function: Function, name: str) -> Decision:
+def decision_of(function: Function, name: str) -> SpecDecision:
     body = inspect.unwrap(function)
     returns = get_type_hints(body).get("return")
-    return Decision(name, function, body, parameters_of(body), returns, *conditions(function))
+    return SpecDecision(name, function, body, parameters_of(body), returns, *conditions(function))
 
 
 @cache
-def candidates() -> tuple[Decision, ...]:
+def candidates() -> tuple[SpecDecision, ...]:
     """The functions of the five parts that have a contract, or are public and could be proved."""
     found = []
     for part in harness_spec.PARTS:
@@ -72,7 +72,7 @@ def _decides(function: Function) -> bool:
     return len(hints) > 1 and all(map(is_provable, hints.values()))
 
 
-def decisions() -> dict[str, Decision]:
+def decisions() -> dict[str, SpecDecision]:
     """Those that lemmas speak of, and that a user's function can be held against."""
     return {
         found.name: found
@@ -81,7 +81,7 @@ def decisions() -> dict[str, Decision]:
     }
 
 
-def is_of_a_step(decision: Decision) -> bool:
+def is_of_a_step(decision: SpecDecision) -> bool:
     """A part's `_step.py` is the subject of its theorems, and has no lemmas."""
     return decision.body.__module__.endswith("._step")
 
@@ -97,7 +97,7 @@ def inlined() -> Iterator[None]:
         yield
 
 
-def _guarded(decision: Decision) -> Function:
+def _guarded(decision: SpecDecision) -> Function:
     signature = inspect.signature(decision.body)
 
     def call(*arguments: object, **named: object) -> object:

@@ -3,14 +3,14 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
-from harnesscheck._core.claim import Broken, Result, Status
+from harnesscheck._core.claim import Broken, ProofResult, Status
 from harnesscheck._core.exploration import Model, S
 from harnesscheck._prove.decisions import inlined
 
 MAX_STATES = 300_000
 
 
-def explore(model: Model[S], on_every_path: bool, max_states: int = MAX_STATES) -> Result:
+def explore(model: Model[S], on_every_path: bool, max_states: int = MAX_STATES) -> ProofResult:
     """Whether, from every reachable state, moves that are not optional lead to the goal.
 
     On some path, which is CTL's AG EF; or on every path, which is AG AF.
@@ -24,22 +24,24 @@ def explore(model: Model[S], on_every_path: bool, max_states: int = MAX_STATES) 
             try:
                 moves = list(model.moves(state))
             except Broken as broken:
-                return Result(Status.REFUTED, len(came), f"{broken}, after: {_trace(came, state)}")
+                return ProofResult(
+                    Status.REFUTED, len(came), f"{broken}, after: {_trace(came, state)}"
+                )
             onward[state] = {move.to for move in moves if not move.optional}
             for move in moves:
                 if move.to not in came:
                     came[move.to] = state, move.label
                     queue.append(move.to)
             if len(came) > max_states:
-                return Result(Status.UNKNOWN, len(came), f"more than {max_states:,} states")
+                return ProofResult(Status.UNKNOWN, len(came), f"more than {max_states:,} states")
     if not all(map(model.is_goal, came)):
         good = set(_leading_to_goal(onward, model.is_goal, on_every_path))
         lost = [state for state in came if state not in good]
         if not lost:
-            return Result(Status.CONFIRMED, len(came))
+            return ProofResult(Status.CONFIRMED, len(came))
         worst = next((state for state in lost if not onward[state]), lost[0])
-        return Result(Status.REFUTED, len(came), f"stuck after: {_trace(came, worst)}")
-    return Result(Status.UNKNOWN, len(came), "the model never leaves its goal")
+        return ProofResult(Status.REFUTED, len(came), f"stuck after: {_trace(came, worst)}")
+    return ProofResult(Status.UNKNOWN, len(came), "the model never leaves its goal")
 
 
 def _leading_to_goal(

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from typing import Generic
 
-from harnesscheck._core.claim import THEOREM_SECONDS, Broken, Excluded, Result, Status
+from harnesscheck._core.claim import THEOREM_SECONDS, Broken, Excluded, ProofResult, Status
 from harnesscheck._core.theorem import M, Theorem, W
 from harnesscheck._prove.shapes import Shape, spell_value
 from harnesscheck._prove.solver import Assumption, bounded, search, suppose, variables
@@ -24,7 +24,7 @@ class _Settled(Exception):
         self.status, self.detail = status, detail
 
 
-def prove_theorem(theorem: Theorem[W, M], seconds: float = THEOREM_SECONDS) -> Result:
+def prove_theorem(theorem: Theorem[W, M], seconds: float = THEOREM_SECONDS) -> ProofResult:
     """Confirmed takes every path of every case, an initial world, and a use of every move."""
     induction = _Induction(theorem, Shape(theorem.world), Shape(theorem.move), seconds)
     return bounded(induction.run, seconds)
@@ -41,14 +41,14 @@ class _Induction(Generic[W, M]):
     vacuous: int = 0
     stop: float = 0.0
 
-    def run(self) -> Result:
+    def run(self) -> ProofResult:
         self.stop = time.process_time() + self.seconds
         try:
             self._base()
             self._step()
         except _Settled as settled:
-            return Result(settled.status, self.paths, settled.detail, self.cases, self.vacuous)
-        return Result(Status.CONFIRMED, self.paths, "", self.cases, self.vacuous)
+            return ProofResult(settled.status, self.paths, settled.detail, self.cases, self.vacuous)
+        return ProofResult(Status.CONFIRMED, self.paths, "", self.cases, self.vacuous)
 
     def _base(self) -> None:
         starts = [self._count(self._starts_well, None, case) for case in self.world.cases()]

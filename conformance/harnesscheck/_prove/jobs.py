@@ -7,7 +7,7 @@ from functools import partial
 from multiprocessing import get_context
 from typing import Any, TypeAlias
 
-from harnesscheck._core.claim import SECONDS, THEOREM_SECONDS, Claim, Result
+from harnesscheck._core.claim import SECONDS, THEOREM_SECONDS, Claim, ProofResult
 from harnesscheck._core.exploration import Exploration
 from harnesscheck._core.theorem import Theorem
 from harnesscheck._prove import induction, solver
@@ -24,7 +24,7 @@ def subjects() -> Sequence[Subject]:
     return [*THEOREMS, *EXPLORATIONS, *all_claims()]
 
 
-def settle(subject: Subject, seconds: float | None = None) -> Result:
+def settle(subject: Subject, seconds: float | None = None) -> ProofResult:
     if isinstance(subject, Theorem):
         return induction.prove_theorem(subject, seconds or THEOREM_SECONDS)
     if isinstance(subject, Exploration):
@@ -32,7 +32,7 @@ def settle(subject: Subject, seconds: float | None = None) -> Result:
     return solver.prove(subject, seconds or SECONDS)
 
 
-def settle_all(seconds: float | None) -> Iterator[tuple[Subject, Result]]:
+def settle_all(seconds: float | None) -> Iterator[tuple[Subject, ProofResult]]:
     """The results come in the order of `subjects`, each as soon as it can."""
     everything = subjects()
     processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
@@ -44,5 +44,5 @@ def settle_all(seconds: float | None) -> Iterator[tuple[Subject, Result]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _settle_nth(seconds: float | None, place: int) -> Result:
+def _settle_nth(seconds: float | None, place: int) -> ProofResult:
     return settle(subjects()[place], seconds)  # a subject holds closures, which cannot be sent

@@ -23,7 +23,7 @@ from crosshair.statespace import RootNode, StateSpace, VerificationStatus, conte
 from crosshair.tracers import NoTracing, PushedModule, TracingModule
 
 from harness_spec._internal import switch_on
-from harnesscheck._core.claim import SECONDS, Broken, Claim, Excluded, Result, Status, assume
+from harnesscheck._core.claim import SECONDS, Broken, Claim, Excluded, ProofResult, Status, assume
 from harnesscheck._prove.decisions import inlined
 from harnesscheck._prove.domain import assembler, leaves, spell_arguments
 from harnesscheck._prove.watchdog import Overdue, stopped_after
@@ -34,7 +34,7 @@ _EXCLUDED, _HOLDS, _FAILS = "excluded", "holds", "fails"
 _OUTSIDE = ("time", "random", "secrets", "uuid", "os", "posix", "nt", "io", "_io")
 
 
-class Tally(TracingModule):  # type: ignore[no-untyped-call]  # its __init_subclass__ is untyped
+class PathCounter(TracingModule):  # type: ignore[no-untyped-call]  # its __init_subclass__ is untyped
     """Counts paths, and listens for calls whose answers the solver would take for constants."""
 
     paths = 0
@@ -52,7 +52,7 @@ class Tally(TracingModule):  # type: ignore[no-untyped-call]  # its __init_subcl
                 self.doubt = self.doubt or f"it calls {name}(), so it is not pure"
 
 
-def prove(claim: Claim, seconds: float = SECONDS) -> Result:
+def prove(claim: Claim, seconds: float = SECONDS) -> ProofResult:
     """Confirmed takes every path, and one at least within the claim's assumptions.
 
     Refuted takes a counterexample that fails again on plain values, with no solver.
@@ -60,13 +60,13 @@ def prove(claim: Claim, seconds: float = SECONDS) -> Result:
     return bounded(lambda: _prove(claim, seconds), seconds)
 
 
-def bounded(work: Callable[[], Result], seconds: float) -> Result:
+def bounded(work: Callable[[], ProofResult], seconds: float) -> ProofResult:
     """Run a proof on the bodies of the spec's decisions, and stop it if it hangs."""
     try:
         with stopped_after(4 * seconds + 5), inlined(), _collector_paused():
             return work()
     except Overdue:
-        return Result(Status.UNKNOWN, 0, "one call did not return, and was interrupted")
+        return ProofResult(Status.UNKNOWN, 0, "one call did not return, and was interrupted")
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _prove(claim: Claim, seconds: float) -> Result:
+def _prove(claim: Claim, seconds: float) -> ProofResult:
     assemble = assembler(claim.parameters.values())
 
     def holds(bound: inspect.BoundArguments) -> object:
@@ -90,9 +90,9 @@ def _prove(claim: Claim, seconds: float) -> Result:
     explain = partial(_failure, claim)
     tally = search(holds, _signature(claim), seconds, explain, lambda bound: bound.args)
     if tally.failure:
-        return Result(Status.REFUTED, tally.paths, tally.failure)
+        return ProofResult(Status.REFUTED, tally.paths, tally.failure)
     doubt = tally.doubt or ("" if tally.paths else "no arguments meet the claim's assumptions")
-    return Result(Status.UNKNOWN if doubt else Status.CONFIRMED, tally.paths, doubt)
+    return ProofResult(Status.UNKNOWN if doubt else Status.CONFIRMED, tally.paths, doubt)
 
 
 def search(
@@ -101,9 +101,9 @@ def search(
     seconds: float,
     explain: Callable[[Sequence[object]], str],
     unknowns: Callable[[inspect.BoundArguments], Sequence[object]],
-) -> Tally:
+) -> PathCounter:
     """Follow every path of `holds`. Where one fails, `explain` gets values of the `unknowns`."""
-    tally, root = Tally(), RootNode()
+    tally, root = PathCounter(), RootNode()
 
     def run(bound: inspect.BoundArguments) -> str:
         try:

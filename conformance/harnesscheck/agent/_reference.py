@@ -22,7 +22,7 @@ FEATURES = frozenset(ALL_FEATURES["agent"]) - _LACKS
 
 
 def adapter(setup: port.Setup) -> port.Agent:
-    conversation = _Conversation(setup)
+    conversation = _HarnessConversation(setup)
     return port.Agent(
         run=conversation.run,
         resume=conversation.resume,
@@ -31,7 +31,7 @@ def adapter(setup: port.Setup) -> port.Agent:
     )
 
 
-class _Conversation:
+class _HarnessConversation:
     def __init__(self, setup: port.Setup) -> None:
         self._setup, self._limits = setup, setup.limits
         self._harness: impl.Harness | None = None

@@ -62,7 +62,7 @@ _OWED = {
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Call:
+class ExploredCall:
     state: CallState
     keyed: bool  # it has come with the key, and has not given it up
     callers: int = 1  # that wait for an answer
@@ -73,27 +73,27 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class CallsWorld:
     slots: int
     allowed: CallState  # as each call arrives
     to_come: int = CALLS
     busy: int = 0
     key: KeyState = KeyState.FREE
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ExploredCall, ...] = ()
     commits: int = 0  # under the key: histories that differ in this must not be taken for one
     now: int = field(default=0, compare=False)
     facts: tuple[Fact, ...] = field(default=(), compare=False)
 
 
-class Calls:
-    def starts(self) -> Iterator[Move[Pool]]:
+class CallsModel:
+    def starts(self) -> Iterator[Move[CallsWorld]]:
         for slots, most, safe in product(
             range(1, SLOTS + 1), range(1, ATTEMPTS + 1), (False, True)
         ):
-            pool = Pool(slots, replay(CallState(safe, most), Line.ALLOWED))
+            pool = CallsWorld(slots, replay(CallState(safe, most), Line.ALLOWED))
             yield Move(f"slots={slots}, attempts={most}, idempotent={safe}", pool)
 
-    def moves(self, state: Pool) -> Iterator[Move[Pool]]:
+    def moves(self, state: CallsWorld) -> Iterator[Move[CallsWorld]]:
         if sum(len(call.handlers) for call in state.calls) > state.slots:
             raise Broken("more handlers run than there are slots")
         for keyed in (False, True) if state.to_come else ():
@@ -109,18 +109,18 @@ class Calls:
                 for pool in _feed(*_happen(_without(state, call), call, event), event):
                     yield Move(event, pool, optional=event is Event.LEFT)
 
-    def is_goal(self, state: Pool) -> bool:
+    def is_goal(self, state: CallsWorld) -> bool:
         return state.busy == 0 and not state.calls and state.key is not KeyState.LINGERING
 
 
-def _arrive(pool: Pool, keyed: bool) -> Iterator[Pool]:
+def _arrive(pool: CallsWorld, keyed: bool) -> Iterator[CallsWorld]:
     """Only two admissions wait: any other is answered at once."""
     number = 0 if keyed else pool.to_come
     asked = Submitted(pool.now, pool.to_come, "t", {"n": number}, "k" if keyed else None, True)
     pool = replace(pool, to_come=pool.to_come - 1, facts=(*pool.facts, asked))
     admission = admit(True, True, pool.key if keyed else KeyState.FREE, keyed, True)
     if admission is Admission.EXECUTE:
-        yield from _feed(pool, Call(pool.allowed, keyed, number=number), Event.ADMITTED)
+        yield from _feed(pool, ExploredCall(pool.allowed, keyed, number=number), Event.ADMITTED)
     elif admission is Admission.SHARE:
         owner = next((call for call in pool.calls if call.keyed and call.callers), None)
         if owner is None:
@@ -131,7 +131,7 @@ def _arrive(pool: Pool, keyed: bool) -> Iterator[Pool]:
         yield pool
 
 
-def _happen(rest: Pool, call: Call, event: Event) -> tuple[Pool, Call]:
+def _happen(rest: CallsWorld, call: ExploredCall, event: Event) -> tuple[CallsWorld, ExploredCall]:
     """What the event is in the world, before the step hears of it."""
     if event is Event.LEFT:
         return rest, replace(call, callers=call.callers - 1)
@@ -149,7 +149,7 @@ def _happen(rest: Pool, call: Call, event: Event) -> tuple[Pool, Call]:
     return rest, replace(call, owed=())
 
 
-def _feed(rest: Pool, call: Call, event: Event) -> Iterator[Pool]:
+def _feed(rest: CallsWorld, call: ExploredCall, event: Event) -> Iterator[CallsWorld]:
     """The step, and its effects. `rest` does not hold the call."""
     state, effects = step(call.state, event)
     call, granted = replace(call, state=state), False
@@ -176,11 +176,11 @@ def _feed(rest: Pool, call: Call, event: Event) -> Iterator[Pool]:
         yield _with(rest, call)
 
 
-def _counts(call: Call) -> bool:
+def _counts(call: ExploredCall) -> bool:
     return call.number == 0 and not call.state.idempotent
 
 
-def _enter(rest: Pool, call: Call) -> tuple[Pool, Call]:
+def _enter(rest: CallsWorld, call: ExploredCall) -> tuple[CallsWorld, ExploredCall]:
     attempt = len(rest.facts)
     facts = (*rest.facts, Started(rest.now, attempt, "t", {"n": call.number}))
     unsafe = () if call.state.idempotent else ("t",)
@@ -191,7 +191,7 @@ def _enter(rest: Pool, call: Call) -> tuple[Pool, Call]:
     return rest, replace(call, handlers=(*call.handlers, attempt))
 
 
-def _release(pool: Pool) -> Iterator[Pool]:
+def _release(pool: CallsWorld) -> Iterator[CallsWorld]:
     waiting = [call for call in pool.calls if Event.SLOT_GRANTED in call.owed]
     busy = busy_after_release(pool.busy, bool(waiting))
     if busy == pool.busy and waiting:
@@ -201,13 +201,13 @@ def _release(pool: Pool) -> Iterator[Pool]:
         yield replace(pool, busy=busy)
 
 
-def _with(rest: Pool, call: Call) -> Pool:
+def _with(rest: CallsWorld, call: ExploredCall) -> CallsWorld:
     if not (call.callers or call.strays or call.handlers):
         return rest
     return replace(rest, calls=tuple(sorted((*rest.calls, call))))
 
 
-def _without(pool: Pool, call: Call) -> Pool:
+def _without(pool: CallsWorld, call: ExploredCall) -> CallsWorld:
     return replace(pool, calls=tuple(other for other in pool.calls if other is not call))
 
 
@@ -225,6 +225,6 @@ NO_CALL_WAITS_FOR_EVER = Exploration(
     f"up to {CALLS} calls of one tool, idempotent or not, each with the one key or none; 1 to "
     f"{SLOTS} slots; 1 to {ATTEMPTS} attempts; any queue order; cancels, timeouts, handlers that "
     "run on after either, and starts that cannot be recorded",
-    Calls(),
+    CallsModel(),
     on_every_path=True,
 )

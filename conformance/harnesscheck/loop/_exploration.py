@@ -23,7 +23,7 @@ _MAY_RAISE = (on.Do.CALL_PLANNER, Topic.BEFORE_PLAN, Topic.AFTER_PLAN, Topic.BEF
 _NO_CALL = steps.Call(steps.Standing.ANSWERED)
 
 
-class World(NamedTuple):
+class ExploredSession(NamedTuple):
     state: steps.LoopState
     calls: tuple[steps.Call, ...] = ()  # the unanswered ones, in the plan's order
 
@@ -32,19 +32,19 @@ class World(NamedTuple):
 
 
 class Sessions:
-    def starts(self) -> Iterator[Move[World]]:
+    def starts(self) -> Iterator[Move[ExploredSession]]:
         for budget in _BUDGETS:
-            yield Move(str(budget), World(steps.LoopState(budget, call=_NO_CALL)))
+            yield Move(str(budget), ExploredSession(steps.LoopState(budget, call=_NO_CALL)))
 
-    def moves(self, state: World) -> Iterator[Move[World]]:
+    def moves(self, state: ExploredSession) -> Iterator[Move[ExploredSession]]:
         for move in _moves(state):
             yield replace(move, to=_rebased(move.to))
 
-    def is_goal(self, state: World) -> bool:
+    def is_goal(self, state: ExploredSession) -> bool:
         return state.state.session.state is State.DONE
 
 
-def _moves(world: World) -> Iterator[Move[World]]:
+def _moves(world: ExploredSession) -> Iterator[Move[ExploredSession]]:
     budget, session = world.state.budget, world.state.session
     if session.state is State.DONE:
         if steps.takes_follow_up(session):
@@ -52,7 +52,9 @@ def _moves(world: World) -> Iterator[Move[World]]:
         return
     forgotten = tuple(steps.Call(call.standing) for call in world.calls)
     yield Move(
-        "restore", World(world.state._replace(scratch=steps.Scratch()), forgotten), optional=True
+        "restore",
+        ExploredSession(world.state._replace(scratch=steps.Scratch()), forgotten),
+        optional=True,
     )
     if budget.time_ms:
         late = world.state._replace(budget=replace(budget, time_ms=0))
@@ -72,7 +74,7 @@ def _moves(world: World) -> Iterator[Move[World]]:
                 yield from _feed(world, result, place, optional=result is not on.Result.VALUE)
 
 
-def _resumes(world: World) -> Iterator[Move[World]]:
+def _resumes(world: ExploredSession) -> Iterator[Move[ExploredSession]]:
     budget = world.state.budget
     if world.state.session.cause is on.Cause.REVIEW:
         for verdict in on.Verdict:
@@ -87,8 +89,8 @@ def _resumes(world: World) -> Iterator[Move[World]]:
 
 
 def _feed(
-    world: World, event: on.Event, place: int | None, optional: bool = False
-) -> Iterator[Move[World]]:
+    world: ExploredSession, event: on.Event, place: int | None, optional: bool = False
+) -> Iterator[Move[ExploredSession]]:
     """Each way in which the event and all its effects can turn out."""
     call = _NO_CALL if place is None else world.calls[place]
     try:
@@ -100,7 +102,9 @@ def _feed(
         calls[place] = state.call
     if isinstance(event, on.StepStarted):
         calls = [steps.Call()] * event.calls
-    moves = [Move(repr(event), World(state._replace(call=_NO_CALL), tuple(calls)), optional)]
+    moves = [
+        Move(repr(event), ExploredSession(state._replace(call=_NO_CALL), tuple(calls)), optional)
+    ]
     for effect in effects:
         if answers := _answers(effect):
             moves = [
@@ -128,7 +132,7 @@ def _answers(effect: on.Effect) -> list[on.Event]:
     return [effect] if isinstance(effect, on.Record) else []
 
 
-def _rebased(world: World) -> World:
+def _rebased(world: ExploredSession) -> ExploredSession:
     budget, session = world.state.budget, world.state.session
     calls = tuple(call for call in world.calls if call.standing is not steps.Standing.ANSWERED)
     out = len(world.places(steps.Standing.REQUESTED))
@@ -144,7 +148,7 @@ def _rebased(world: World) -> World:
     session = session._replace(refusals=min(session.refusals, 1))
     if session.state is not State.IDLE:
         session = session._replace(cause=on.Cause.ERROR)  # it is read only in a pause
-    return World(world.state._replace(budget=left, session=session), calls)
+    return ExploredSession(world.state._replace(budget=left, session=session), calls)
 
 
 def _less(left: int | None, spent: int) -> int | None:

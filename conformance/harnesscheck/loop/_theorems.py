@@ -27,7 +27,7 @@ _Actions = tuple[Topic | on.Do, ...]
 SHELL = ("loop/_engine.py", "loop/_log.py", "loop/_loop.py", "loop/_machine.py", "loop/_store.py")
 
 
-class Limits(NamedTuple):
+class IntegerLimits(NamedTuple):
     """A `Budget` in integers, negative for no limit. The search splits only on one that is read."""
 
     most_turns: int
@@ -60,7 +60,7 @@ def _or_none(limit: int) -> int | None:
     return None if limit < 0 else limit
 
 
-class Tally(NamedTuple):
+class TrueCounts(NamedTuple):
     """What has really happened. The step cannot see it."""
 
     steps: int
@@ -76,12 +76,12 @@ class Tally(NamedTuple):
     forbidden: bool  # it was requested although the above did not allow that
 
 
-class World(NamedTuple):
-    limits: Limits
+class SessionWorld(NamedTuple):
+    limits: IntegerLimits
     session: Unsplit[steps.Session]
     scratch: steps.Scratch
     call: Unsplit[steps.Call]
-    tally: Tally
+    tally: TrueCounts
 
 
 Kind = Enum(
@@ -91,7 +91,7 @@ Kind = Enum(
 )
 
 
-class Move(NamedTuple):
+class SessionMove(NamedTuple):
     """Each kind reads the fields that its event needs."""
 
     kind: Kind
@@ -99,13 +99,13 @@ class Move(NamedTuple):
     max_refusals: int
     size: int  # of a plan or a step
     flag: bool  # there are hooks; the plan has an answer; the caller closes
-    limits: Limits
+    limits: IntegerLimits
     which: int  # of the event's variants
 
 
 _FINISHING: _Actions = (on.Do.CALL_PLANNER, Topic.AFTER_PLAN, Topic.BEFORE_STEP)
 _RAISING: _Actions = (on.Do.CALL_PLANNER, on.Do.REPORT_CRASH, Topic.ON_ERROR)
-_EVENTS: dict[Kind, Callable[[Move], on.Event]] = {
+_EVENTS: dict[Kind, Callable[[SessionMove], on.Event]] = {
     Kind.TICK: lambda m: _Tick(m.now_ms, m.flag, m.max_refusals),
     Kind.GUARDS: lambda m: _pick(on.Guards, m),
     Kind.FINISHED: lambda m: on.Finished(_pick(_FINISHING, m)),
@@ -128,7 +128,7 @@ _NEWS = (Kind.TICK, Kind.GUARDS, Kind.FINISHED, Kind.RAISED, Kind.REFLECTED)
 _WORKING = (State.PLANNING, State.EXECUTING, State.REFLECTING)
 
 
-def _pick(variants: Iterable[_T], move: Move) -> _T:
+def _pick(variants: Iterable[_T], move: SessionMove) -> _T:
     *others, last = variants
     for place, variant in enumerate(others):
         if move.which == place:
@@ -136,7 +136,7 @@ def _pick(variants: Iterable[_T], move: Move) -> _T:
     return last
 
 
-def _initial(world: World) -> bool:
+def _initial(world: SessionWorld) -> bool:
     actual = (*world.session, *world.scratch, *world.call, *world.tally)
     fresh = (*steps.Session(), *steps.Scratch(), *steps.Call(), 0, 0, 0, False, 0, *[False] * 5)
     same = True
@@ -145,7 +145,7 @@ def _initial(world: World) -> bool:
     return same
 
 
-def _enabled(world: World, move: Move) -> bool:
+def _enabled(world: SessionWorld, move: SessionMove) -> bool:
     state = world.session.state
     if move.kind is Kind.RESUMED:  # an extension lowers no limit, as a lemma shows
         raises = True
@@ -163,7 +163,7 @@ def _enabled(world: World, move: Move) -> bool:
 Check = Callable[[steps.LoopState, on.Event, steps.LoopState, on.Effects, bool], None]
 
 
-def _after(world: World, move: Move, check: Check) -> World:
+def _after(world: SessionWorld, move: SessionMove, check: Check) -> SessionWorld:
     start = _state_of(world)
     state, tally = start, world.tally
     if move.kind is Kind.RESTORE:
@@ -180,10 +180,10 @@ def _after(world: World, move: Move, check: Check) -> World:
                 tally = _paid(tally, work, world.limits, move)
     if state is start and tally is world.tally:
         return world  # which spares the solver a check
-    return World(cast(Limits, state.budget), *state[1:], tally)
+    return SessionWorld(cast(IntegerLimits, state.budget), *state[1:], tally)
 
 
-def _state_of(world: World) -> steps.LoopState:
+def _state_of(world: SessionWorld) -> steps.LoopState:
     return steps.LoopState(cast(Budget, world.limits), world.session, world.scratch, world.call)
 
 
@@ -193,7 +193,7 @@ def _restored(state: steps.LoopState) -> steps.LoopState:
     )
 
 
-def _work_ordered(effects: on.Effects, move: Move) -> on.Record | None:
+def _work_ordered(effects: on.Effects, move: SessionMove) -> on.Record | None:
     for effect in effects:
         if effect is on.Mark.ASKED or effect is on.Mark.REQUESTED:
             return effect
@@ -202,7 +202,9 @@ def _work_ordered(effects: on.Effects, move: Move) -> on.Record | None:
     return None
 
 
-def _paid(tally: Tally, work: on.Record, limits: Limits, move: Move) -> Tally:
+def _paid(
+    tally: TrueCounts, work: on.Record, limits: IntegerLimits, move: SessionMove
+) -> TrueCounts:
     late = tally.late | ((limits.deadline >= 0) & (move.now_ms >= limits.deadline))
     if work is on.Mark.ASKED:
         return tally._replace(late=late, model_requests=tally.model_requests + 1)
@@ -213,7 +215,7 @@ def _paid(tally: Tally, work: on.Record, limits: Limits, move: Move) -> Tally:
     return tally._replace(calls=tally.calls + 1, requests=tally.requests + 1)
 
 
-def _noted(tally: Tally, event: on.Event, before: steps.LoopState) -> Tally:
+def _noted(tally: TrueCounts, event: on.Event, before: steps.LoopState) -> TrueCounts:
     if isinstance(event, on.Guards):
         edited = (
             before.call.standing == steps.Standing.EDITED
@@ -234,14 +236,14 @@ def _noted(tally: Tally, event: on.Event, before: steps.LoopState) -> Tally:
     return tally
 
 
-def _sane(world: World) -> Clauses:
+def _sane(world: SessionWorld) -> Clauses:
     state, paused_in = world.session.state, world.session.paused_in
     paused = state is State.IDLE and paused_in in _WORKING
     yield "only IDLE is a pause, and of a working state", paused or paused_in is State.IDLE
     yield "no count is negative", (world.session.refusals >= 0) & (world.scratch.ready >= 0)
 
 
-def _once_and_if_allowed(world: World) -> Clauses:
+def _once_and_if_allowed(world: SessionWorld) -> Clauses:
     standing, requests = world.call.standing, world.tally.requests
     yield from _sane(world)
     yield "the call is requested at most once", (requests == 0) | (requests == 1)
@@ -263,7 +265,7 @@ def _once_and_if_allowed(world: World) -> Clauses:
     yield "only the hooks clear a call", when(call.cleared, tally.passed)
 
 
-def _within_budget(world: World) -> Clauses:
+def _within_budget(world: SessionWorld) -> Clauses:
     session, tally, limits = world.session, world.tally, world.limits
     yield from _sane(world)
     yield "no work starts after the deadline", no(tally.late)
@@ -318,13 +320,15 @@ def _theorem(
     name: str,
     sentence: str,
     rules: tuple[str, ...],
-    invariant: Callable[[World], Clauses],
+    invariant: Callable[[SessionWorld], Clauses],
     check: Check = lambda *_: None,
-) -> Theorem[World, Move]:
-    def after(world: World, move: Move) -> World:
+) -> Theorem[SessionWorld, SessionMove]:
+    def after(world: SessionWorld, move: SessionMove) -> SessionWorld:
         return _after(world, move, check)
 
-    return Theorem(name, sentence, rules, World, Move, _initial, invariant, _enabled, after)
+    return Theorem(
+        name, sentence, rules, SessionWorld, SessionMove, _initial, invariant, _enabled, after
+    )
 
 
 LEGAL = _theorem(

@@ -13,7 +13,7 @@ _AS_KIND = {"interrupted": Kind.TIMEOUT, "cancelled": Kind.INTERNAL}
 
 
 @dataclass(slots=True, kw_only=True)
-class Progress:
+class CallProgress:
     decisions: tuple[GateDecision, ...] | None = None
     attempts: int = 0
     live: bool = False  # the last attempt has no end on record

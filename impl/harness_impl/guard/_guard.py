@@ -54,9 +54,9 @@ class Guard:
 
     def pydantic_ai(self, idempotent: Collection[str] = ()) -> "AbstractCapability[object]":
         """A capability that guards every tool of its agent. List it last."""
-        from harness_impl.guard._pydantic_ai import AtMostOnce
+        from harness_impl.guard._pydantic_ai import GuardCapability
 
-        return AtMostOnce(self._once, idempotent)
+        return GuardCapability(self._once, idempotent)
 
     def openai_agents(self, tools: Iterable[_T], idempotent: Collection[str] = ()) -> list[_T]:
         """Copies of the function tools. Hosted tools run at the provider, and stay as they are."""

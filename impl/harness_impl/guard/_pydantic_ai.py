@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from harness_impl.guard._once import NotRun, Once, OutcomeUnknown, Recalled, for_the_model
 
 
-class AtMostOnce(AbstractCapability[object]):
+class GuardCapability(AbstractCapability[object]):
     def __init__(self, once: Once, idempotent: Collection[str]) -> None:
         # A tool that asks for approval is run again from its start, so it acts only afterwards.
         self._once = once.also_transient(ApprovalRequired, CallDeferred)

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from harness_impl._log import records
-from harness_impl._log.progress import Progress
+from harness_impl._log.progress import CallProgress
 from harness_spec import Json, Rule
 from harness_spec._internal import Finding, Judgement
 
 
 @dataclass(slots=True)
-class Entry(Progress):
+class Entry(CallProgress):
     """One call. The judges know it by `line`, the number of the line that requested it."""
 
     line: int

@@ -15,7 +15,7 @@ _MAX_MESSAGE = 8000
 _LOGS = "standard output is for responses alone, each message on one line; log to standard error"
 
 
-class Connection:
+class WireConnection:
     def __init__(self, command: str, trace: bool) -> None:
         self._trace = trace
         self._numbers = itertools.count(1)

@@ -11,7 +11,7 @@ from harnesscheck._core.fact_validator import Impossible
 from harnesscheck._core.part import Offer, SomePart, World
 from harnesscheck._core.text import brief, did_you_mean
 from harnesscheck._targets.target import offer_of
-from harnesscheck._targets.wire.connection import Connection
+from harnesscheck._targets.wire.connection import WireConnection
 from harnesscheck._targets.wire.messages import PROTOCOL, ClockKind, Greeting
 
 TIME_TO_START = 10.0  # seconds at least, however short a step's time is
@@ -37,7 +37,7 @@ class Remote:
         return _World(self._connection, self._timeout, part, offer, setup, seed)
 
     def _connect(self) -> Mapping[str, Offer]:
-        connection = self._connection = Connection(self._command, self._trace)
+        connection = self._connection = WireConnection(self._command, self._trace)
         timeout = max(self._timeout, TIME_TO_START)
         try:
             return offers_in(connection.call("hello", {"protocol": PROTOCOL}, timeout))
@@ -51,7 +51,7 @@ class Remote:
 class _World:
     def __init__(
         self,
-        connection: Connection,
+        connection: WireConnection,
         timeout: float,
         part: SomePart,
         offer: Offer,

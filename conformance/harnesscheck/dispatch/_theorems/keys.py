@@ -146,7 +146,7 @@ A_KEY_COMMITS_ONCE = Theorem(
 )
 
 
-class Store(NamedTuple):
+class StoreWorld(NamedTuple):
     call: CallState
     owns: bool  # the row is this call's
     replacing: Unsplit[Stored]  # the row as it was seen at TAKE_OVER
@@ -170,13 +170,13 @@ def may_swap(row: int, owns: bool, replacing: int) -> bool:
     return (row == Stored.ABSENT) | owns | (row == replacing)
 
 
-def _in_store_enabled(world: Store, move: StoreMove) -> bool:
+def _in_store_enabled(world: StoreWorld, move: StoreMove) -> bool:
     if move.event is Event.RECORDED:
         return may_swap(world.row, world.owns, world.replacing)
     return move.event is not Event.RESTARTED or world.call.phase is Phase.ALLOWED
 
 
-def _in_store_after(world: Store, move: StoreMove) -> Store:
+def _in_store_after(world: StoreWorld, move: StoreMove) -> StoreWorld:
     before, event, start = world.call, move.event, world
     if before.phase is Phase.STARTING and (
         event is Event.RECORDED or move.swapped & may_swap(world.row, world.owns, world.replacing)
@@ -203,7 +203,7 @@ _WRITES = {
 }
 
 
-def _in_store(world: Store) -> Clauses:
+def _in_store(world: StoreWorld) -> Clauses:
     row, commits = world.row, world.commits
     yield "at most one attempt may have committed", (commits >= 0) & (commits <= 1)
     yield "a row that can be taken has none", when(row <= Stored.IDLE, commits == 0)
@@ -228,7 +228,7 @@ A_STORED_KEY_COMMITS_ONCE = Theorem(
     "or an operator settles it. Processes may die or freeze at any point, a slow owner may be "
     "taken for dead, reads may be stale, and writes and their acknowledgements may be lost.",
     ("dispatch.at-most-once",),
-    Store,
+    StoreWorld,
     StoreMove,
     lambda world: (
         _is_waiting(world.call)

@@ -21,7 +21,7 @@ from harnesscheck.dispatch._theorems.common import is_fresh
 _EXITS = (Event.RETURNED, Event.RAISED_TRANSIENT, Event.RAISED_TIMEOUT, Event.RAISED_OTHER)
 
 
-class Pool(NamedTuple):
+class SlotsWorld(NamedTuple):
     """One arbitrary call, and the sum of all the others, each of which is as this one is."""
 
     call: CallState
@@ -39,14 +39,14 @@ class PoolMove(NamedTuple):
     is_next: bool  # if this call gives up a slot while it waits for one
 
 
-def _pool_enabled(pool: Pool, move: PoolMove) -> bool:
+def _pool_enabled(pool: SlotsWorld, move: PoolMove) -> bool:
     if move.event is Event.SLOT_GRANTED:
         return pool.queued & (pool.others_hold >= 1)
     # A restored call comes to the pool only afterwards.
     return move.event is not Event.RESTARTED or pool.call.phase <= Phase.ALLOWED
 
 
-def _pool_after(pool: Pool, move: PoolMove) -> Pool:
+def _pool_after(pool: SlotsWorld, move: PoolMove) -> SlotsWorld:
     before, event = pool.call, move.event
     if event is Event.SLOT_GRANTED:
         return _granted(pool._replace(others_hold=pool.others_hold - 1))
@@ -57,11 +57,11 @@ def _pool_after(pool: Pool, move: PoolMove) -> Pool:
     return _fed(pool, event, move.is_next)
 
 
-def _granted(pool: Pool) -> Pool:
+def _granted(pool: SlotsWorld) -> SlotsWorld:
     return _fed(pool._replace(held=pool.held + 1, queued=False), Event.SLOT_GRANTED, False)
 
 
-def _fed(pool: Pool, event: Event, is_next: bool) -> Pool:
+def _fed(pool: SlotsWorld, event: Event, is_next: bool) -> SlotsWorld:
     call, effects = step(pool.call, event)
     if call is pool.call and not effects:
         return pool
@@ -86,7 +86,7 @@ def _fed(pool: Pool, event: Event, is_next: bool) -> Pool:
     return _granted(pool) if granted else pool
 
 
-def _slots(pool: Pool) -> Clauses:
+def _slots(pool: SlotsWorld) -> Clauses:
     call, phase = pool.call, pool.call.phase
     yield "the call is sound", is_sound(call) & (pool.others_hold >= 0) & (pool.others_queued >= 0)
     yield "every handler has a slot", pool.handlers <= pool.held
@@ -107,7 +107,7 @@ SLOTS_HOLD = Theorem(
     "ignore a timeout or a cancel included. A call that has ended holds no slot once its handlers "
     "have exited, and no call waits beside a free slot.",
     ("dispatch.concurrency-bounded", "dispatch.slots-return"),
-    Pool,
+    SlotsWorld,
     PoolMove,
     lambda pool: (
         (pool.call.phase is Phase.NEW)
@@ -122,7 +122,7 @@ SLOTS_HOLD = Theorem(
 )
 
 
-class Ledger(NamedTuple):
+class LedgerWorld(NamedTuple):
     books: Books
     budget: int
     cap: int
@@ -137,7 +137,7 @@ class LedgerMove(NamedTuple):
     shown: int  # the tokens of its result, once that has been cut
 
 
-def _ledger_after(ledger: Ledger, move: LedgerMove) -> Ledger:
+def _ledger_after(ledger: LedgerWorld, move: LedgerMove) -> LedgerWorld:
     _, effects = step(move.call, move.event)
     if Effect.BOOK not in effects:
         return ledger
@@ -148,7 +148,7 @@ def _ledger_after(ledger: Ledger, move: LedgerMove) -> Ledger:
     return ledger
 
 
-def _tokens(ledger: Ledger) -> Clauses:
+def _tokens(ledger: LedgerWorld) -> Clauses:
     tokens = ledger.books.ledger.tokens
     yield "the tokens are within the budget", (tokens >= 0) & (tokens <= ledger.budget)
     yield "the cap is a count", ledger.cap >= 0
@@ -159,7 +159,7 @@ TOKENS_HOLD = Theorem(
     "In whatever order calls end, the ledger's tokens never pass the budget, provided that each "
     "result is cut to the allowance that it is given.",
     (),
-    Ledger,
+    LedgerWorld,
     LedgerMove,
     lambda ledger: (ledger.books.ledger.tokens == 0) & (ledger.budget >= 0) & (ledger.cap >= 0),
     _tokens,

@@ -36,7 +36,7 @@ class Written(NamedTuple):
     rows: int  # a result and its row share one line
 
 
-class World(NamedTuple):
+class LogWorld(NamedTuple):
     call: CallState
     disk: Unsplit[CallState]
     torn: bool
@@ -47,7 +47,7 @@ class World(NamedTuple):
     rows: int  # in this process's ledger
 
 
-class Move(NamedTuple):
+class LogMove(NamedTuple):
     event: Event
     surviving: int  # of the lines that it writes
 
@@ -92,13 +92,13 @@ def lines_of(before: CallState, event: Event, effects: Effects) -> list[Line]:
     return lines
 
 
-def _enabled(world: World, move: Move) -> bool:
+def _enabled(world: LogWorld, move: LogMove) -> bool:
     if move.event is Event.RECORDED:  # it is reported only after a sync
         return no(world.torn) & (move.surviving >= 1)
     return can_happen(world.call, move.event)
 
 
-def _after(world: World, move: Move) -> World:
+def _after(world: LogWorld, move: LogMove) -> LogWorld:
     event = move.event
     if event is Event.RESTARTED:
         written = world.written
@@ -136,7 +136,7 @@ def _with_line(written: Written, line: Line) -> Written:
     )
 
 
-def _initial(world: World) -> bool:
+def _initial(world: LogWorld) -> bool:
     call, disk, written = world.call, world.disk, world.written
     new = (call.phase is Phase.NEW) & (disk.phase == Phase.NEW) & is_fresh(call) & is_fresh(disk)
     heard = written.allowed | written.refused | written.in_review | world.refused | world.torn
@@ -152,7 +152,7 @@ _WAITING = (Phase.ALLOWED, Phase.BACKING_OFF)
 _OVER = (Phase.REFUSED, Phase.DONE)
 
 
-def _log_follows_memory(world: World) -> Clauses:
+def _log_follows_memory(world: LogWorld) -> Clauses:
     """Every theorem on the log needs this: a restore rebuilds the call, but for its waiting."""
     call, disk = world.call, world.disk
     yield "the call is sound", is_sound(call)
@@ -170,7 +170,7 @@ def _log_follows_memory(world: World) -> Clauses:
     yield "a log that has lost nothing is as far as memory", world.torn | level
 
 
-def _commits_once(world: World) -> Clauses:
+def _commits_once(world: LogWorld) -> Clauses:
     call, disk, commits = world.call, world.disk, world.commits
     yield "the tool is not idempotent", no(call.idempotent)
     yield "at most one attempt may have committed", (commits >= 0) & (commits <= 1)
@@ -182,12 +182,12 @@ def _commits_once(world: World) -> Clauses:
     yield "nor can the call on disk", when(disk.phase < Phase.RUNNING, commits == 0)
 
 
-def _attempts_hold(world: World) -> Clauses:
+def _attempts_hold(world: LogWorld) -> Clauses:
     yield "the call has counted every attempt", world.entries == world.call.attempts
     yield "the attempts are within the limit", world.entries <= world.call.max_attempts
 
 
-def _consent(world: World) -> Clauses:
+def _consent(world: LogWorld) -> Clauses:
     disk, written = world.disk, world.written
     consent = written.allowed & no(written.refused | written.in_review)
     yield "no attempt is made without consent", when(world.entries != 0, consent)
@@ -200,7 +200,7 @@ def _consent(world: World) -> Clauses:
     yield "an open review holds the call", when(disk.phase == Phase.NEW, no(written.in_review))
 
 
-def _rows(world: World) -> Clauses:
+def _rows(world: LogWorld) -> Clauses:
     for where, call, rows in (
         ("ledger", world.call, world.rows),
         ("log", world.disk, world.written.rows),
@@ -210,7 +210,7 @@ def _rows(world: World) -> Clauses:
         yield f"the {where} has one row for a result, and none otherwise", one_each
 
 
-def _refusals(world: World) -> Clauses:
+def _refusals(world: LogWorld) -> Clauses:
     call, disk, written = world.call, world.disk, world.written
     yield "a refused call has no row", when(world.refused, (world.rows == 0) & (written.rows == 0))
     yield "a refusal is final", when(world.refused, (call.phase in _OVER) & no(call.succeeded))
@@ -220,7 +220,7 @@ def _refusals(world: World) -> Clauses:
     yield from _rows(world)
 
 
-def _results(world: World) -> Clauses:
+def _results(world: LogWorld) -> Clauses:
     call, logged = world.call, world.written.rows != 0
     kept = (call.phase is Phase.DONE) & call.succeeded
     yield "a call with a result in the log is over, and has that result", when(logged, kept)
@@ -232,16 +232,16 @@ def _theorem(
     name: str,
     sentence: str,
     rules: tuple[str, ...],
-    clauses: Callable[[World], Clauses],
-    initial: Callable[[World], bool] = _initial,
+    clauses: Callable[[LogWorld], Clauses],
+    initial: Callable[[LogWorld], bool] = _initial,
     bears_on: tuple[str, ...] = (),
-) -> Theorem[World, Move]:
-    def invariant(world: World) -> Clauses:
+) -> Theorem[LogWorld, LogMove]:
+    def invariant(world: LogWorld) -> Clauses:
         yield from clauses(world)
         yield from _log_follows_memory(world)
 
     return Theorem(
-        name, sentence, rules, World, Move, initial, invariant, _enabled, _after, bears_on
+        name, sentence, rules, LogWorld, LogMove, initial, invariant, _enabled, _after, bears_on
     )
 
 
