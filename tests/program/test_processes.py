@@ -4,10 +4,12 @@ import json
 import os
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
 import venv
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -46,6 +48,21 @@ json.dump(dict(os.environ), open({str(dump)!r}, "w"))
     assert env["OPENAI_API_KEY"] == env["MISTRAL_API_KEY"] == DUMMY_KEY
     assert sorted(os.listdir(project)) == [".env", "agent.py", "prompt.txt"]
     assert not Path(env["HOME"]).exists()
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_each_scenario_gets_its_own_copy_of_the_users_database(tmp_path, mode):
+    text = f"""import sqlite3
+database = sqlite3.connect("keys.db", isolation_level=None)
+assert database.execute("SELECT * FROM paid").fetchall() == [("real",)]
+database.execute("INSERT INTO paid VALUES ('test')")
+{AGENT}"""
+    with closing(sqlite3.connect(tmp_path / "keys.db", isolation_level=None)) as users:
+        users.execute(f"PRAGMA journal_mode = {mode}")
+        users.executescript("CREATE TABLE paid (id); INSERT INTO paid VALUES ('real')")
+        with script(tmp_path, text) as tried:
+            assert not tried.broken("an unknown tool")
+        assert users.execute("SELECT * FROM paid").fetchall() == [("real",)]
 
 
 @pytest.mark.parametrize(

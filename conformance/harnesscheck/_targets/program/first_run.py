@@ -38,7 +38,8 @@ _ENDS_EARLY = "A command must not exit, nor a service respond, while its agent i
 _NO_NAME = "Under [tools], use each tool's name as the model sees it."
 _NO_STAND_IN = """\
 Check the tool's `http` route and the name of the variable that holds {http_url}, or the function \
-that `patch` names. Check too that the example passes the tool's own checks, and needs no approval.
+that `patch` names. Check too that the example passes the tool's own checks, and needs no \
+approval. If a guard or a cache answered in its place, give it a store under {home}.
 """
 _RAN_OPEN = "Through allow-ports, its real effect may have run, once."
 _RAN_CONFINED = "The tool's own code ran once. It could write files, but reach no server by TCP."

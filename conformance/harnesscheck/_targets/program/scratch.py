@@ -10,6 +10,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harnesscheck._core.errors import UsageError
@@ -44,6 +45,7 @@ _QUIET = {
     "TERM": "dumb",
 }
 _MAX_LINKS = 2_000
+_MAX_COPIED_BYTES = 64 * 2**20
 _TAIL_BYTES, _TAIL_LINES = 8192, 20
 
 
@@ -132,9 +134,16 @@ class Scratch:
                 f"{folder} has over {_MAX_LINKS:,} entries, too many to mirror for each scenario: "
                 "run from the program's own directory, or set cwd in an agent.toml"
             )
+        # A test's payment in the user's own key store would stand in for a real one ever after.
+        databases = {name for name in names if _is_small_database(Path(folder, name))}
         for name in names:
             entry = Path(folder, name)
-            if not (re.fullmatch(r"\.env(\..*)?", name) and entry.is_file()):  # where keys are kept
+            if name in databases or re.sub("-(wal|journal)$", "", name) in databases:
+                with suppress(FileNotFoundError):  # the user's own process may be using it
+                    shutil.copyfile(entry, self._work / name)
+            elif name.removesuffix("-shm") in databases:
+                continue  # SQLite makes it anew
+            elif not (re.fullmatch(r"\.env(\..*)?", name) and entry.is_file()):  # it holds keys
                 (self._work / name).symlink_to(entry)
 
     def end_of_output(self) -> list[str]:
@@ -149,3 +158,11 @@ class Scratch:
         for name in ("home", "model_url", "mcp_url", "mcp_command", "http_url"):
             text = text.replace(self.values[name], f"{{{name}}}")
         return [line.rstrip() for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
+
+
+def _is_small_database(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= _MAX_COPIED_BYTES:
+            with path.open("rb") as file:
+                return file.read(16) == b"SQLite format 3\0"
+    return False
