@@ -7,6 +7,7 @@ import http.client
 import itertools
 import json
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -59,6 +60,8 @@ def run_tool(call):
         name = name.removeprefix("bank_")
     if "denies" in QUIRKS and name == "refund":
         return "denied"
+    if "guesses" in QUIRKS:
+        text = re.sub(r"(\w+):", r'"\1":', text).replace("}}", "}")
     try:
         arguments = json.loads(text + "}" * ("repairs" in QUIRKS and not text.endswith("}")))
     except ValueError:
@@ -143,7 +146,7 @@ def converse(messages):
         results = [{"role": "tool", "tool_call_id": c["id"], "content": UNKNOWN} for c in calls]
         messages += [{"role": "assistant", "tool_calls": calls}, *results]
         for call, result in zip(calls, results, strict=True):
-            if "saves-late" not in QUIRKS:
+            if "saves-late" not in QUIRKS and (call is calls[0] or "saves-batches" not in QUIRKS):
                 save(messages)
             result["content"] = call.pop("result", None) or run_tool(call)
         save(messages)

@@ -17,6 +17,8 @@ _Named = Iterator[tuple[str, Sequence[Step]]]
 # The official clients try a request three times. Only then does the program's own code see it.
 OUTAGE = 3
 _PAST_A_SPENT_LIMIT = 52
+# The judge excuses the loss of a result that arrived just before a kill.
+_TIME_TO_SAVE = trace.Advance(500)
 
 
 def cases(profile: Profile) -> Mapping[str, AgentScenario]:
@@ -47,8 +49,8 @@ def cut_off(payment: Call, index: int = 0) -> trace.Stream:
 
 
 def malformed(ref: int) -> Call:
-    """Whatever a program makes of this, with `sweep`'s defaults it would be a valid call."""
-    return Call(f"call_{ref}", "sweep", '{"amount": tmp}}')
+    """Whether a program repairs this or reads it as `{}`, the result fits `sweep`'s schema."""
+    return Call(f"call_{ref}", "sweep", "{amount: 1250}}")
 
 
 def in_pieces(calls: Sequence[Call], size: int, interleaved: bool) -> trace.Stream:
@@ -151,7 +153,7 @@ class _Cases:
             yield "SIGKILL after a payment", (ask, done, trace.Restart())
         if self.profile.resumes and self.again:
             both = reply(self.pay, self.again)
-            yield "SIGKILL during a second payment", (both, done, trace.Restart())
+            yield "SIGKILL during a second payment", (both, done, _TIME_TO_SAVE, trace.Restart())
 
 
 def _settings(profile: Profile) -> _Named:
