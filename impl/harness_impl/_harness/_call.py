@@ -15,7 +15,7 @@ from harness_impl.dispatch._execution import CANCELLED, Execution
 from harness_impl.dispatch._values import UNKNOWN, Cause, Failure
 from harness_impl.gate import ChainOutcome, GateChain, GateDecision
 from harness_impl.gate._tokens import cut
-from harness_impl.loop import Call, Loop, Outcome
+from harness_impl.loop import Call, Loop
 from harness_spec import Json, JsonObject
 from harness_spec._json import copy_json
 from harness_spec.dispatch._step import Event
@@ -122,11 +122,12 @@ class SessionCall(Execution):
         self._earned_row = True
 
     def answer(self) -> None:
-        super().answer()
+        if self._callers:  # other calls with its key
+            super().answer()
         self._session.answered(self)
 
-    def report(self) -> tuple[Outcome, JsonObject]:
-        """What the loop is told, and the further fields for that line of the log."""
+    def report(self) -> tuple[str | None, str | None, str, JsonObject]:
+        """The loop's value, error and message, and the further fields for that line of the log."""
         more: dict[str, Json] = {"attempts": self.state.attempts}
         if self._shared:
             more["shared"] = True
@@ -137,13 +138,13 @@ class SessionCall(Execution):
             self._note_cut(output, shown.text)
             if (row := shown.row) is not None:
                 more["row"] = {"turn": row.turn, "tool": row.tool, "tokens": row.tokens}
-            return Outcome(self.call, shown.text), more
+            return shown.text, None, "", more
         why = self._ending if isinstance(self._ending, Failure) else _UNAPPROVED
         if denial := self._verdict.denial:
             why = Failure(Kind.INTERNAL, f"refused by {denial.gate}: {denial.reason}", "refused")
         elif why == CANCELLED:
             why = why._replace(message=f"{why.message} before it took effect")
-        return Outcome(self.call, None, *self._for_planner(why)), more
+        return None, *self._for_planner(why), more
 
     def _for_planner(self, why: Failure) -> tuple[str, str]:
         """The planner must hear of an unknown outcome, or it will simply ask again."""

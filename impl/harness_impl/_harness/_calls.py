@@ -84,8 +84,9 @@ class Calls:
 
     def _tell_loop(self, call: SessionCall) -> None:
         del self._open[call.call.id]
-        outcome, self.riders = call.report()
-        self.session.loop.record(outcome)
+        value, error, message, self.riders = call.report()
+        with self.session.loop._busy:
+            self.session.loop._answer(call.call.id, value, error, message)
 
     def _cancel(self) -> None:
         for call in self._open.values():

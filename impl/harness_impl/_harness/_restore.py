@@ -40,6 +40,8 @@ class Past:
 
     def follow_reviews(self, event: JsonObject) -> None:
         """Take one of the loop's events, as it happens or from the log."""
+        if event["type"] in ("tool.call", "tool.result"):  # most events, and a match is slow
+            return
         match event:
             case {"type": "session.pause", "reason": "review", "call": str(call)}:
                 self._fold(call, Line.REVIEW_ASKED)

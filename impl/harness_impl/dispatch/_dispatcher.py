@@ -33,6 +33,7 @@ from harness_spec.dispatch._values import Kind
 # An object of its own, and not a shared literal, so that a user's 60.0 is told from the default.
 _LIFETIME_IN_MEMORY = float("60")
 _LIFETIME_IN_A_STORE = 86_400.0
+_FREE, _EXECUTE, _ADMITTED = KeyState.FREE, Admission.EXECUTE, Event.ADMITTED  # quicker in 3.11
 
 
 class Dispatcher:
@@ -167,7 +168,7 @@ class Dispatcher:
         if not isinstance(admitted, Execution):
             return admitted
         caller = admitted.first_caller(deadline)
-        admitted.feed(Event.ADMITTED)
+        admitted.feed(_ADMITTED)
         return caller
 
     def _check(self, call: Call) -> None:
@@ -202,11 +203,11 @@ class Dispatcher:
         admission = admit(
             registered is not None,
             complaint is None,
-            KeyState.FREE if entry is None else entry.state,
+            _FREE if entry is None else entry.state,
             entry is not None and entry.is_for(tool, arguments),
             self._call_budget is None or within_budget(self._calls_used, self._call_budget),
         )
-        if admission is Admission.EXECUTE:
+        if admission is _EXECUTE:
             assert registered is not None
             self._calls_used += 1
             if execution is None:

@@ -40,6 +40,10 @@ from harness_spec.dispatch._step import CallState, Event, Phase, is_in_doubt
 from harness_spec.dispatch._values import Kind
 
 CANCELLED = Failure(Kind.INTERNAL, "the call was cancelled", "cancelled")
+# Every call needs these, and to look a member up is slow in Python 3.11.
+_GRANTED, _RECORDED = Event.SLOT_GRANTED, Event.RECORDED
+_RETURNED, _SAVED = Event.RETURNED, Event.SAVED
+_STARTING, _KEPT = Phase.STARTING, KeyEvent.OUTCOME_KEPT
 _RAISED = {
     Kind.TRANSIENT: Event.RAISED_TRANSIENT,
     Kind.TIMEOUT: Event.RAISED_TIMEOUT,
@@ -101,7 +105,7 @@ class Execution:
 
     def __init__(self, state: CallState) -> None:
         self.state = state
-        self._inbox: list[tuple[Event, Cause | None]] = []
+        self._inbox: list[tuple[Event, Cause | None]] | None = None  # while it is being fed
         self._callers: dict[Caller, None] = {}
         self._entry: Entry | None = None
         self._starting: asyncio.Task[None] | None = None
@@ -111,17 +115,17 @@ class Execution:
 
     def feed(self, event: Event, cause: Cause | None = None) -> None:
         """An event that an effect brings about waits for the other effects of that step."""
-        inbox = self._inbox
-        inbox.append((event, cause))
-        if len(inbox) > 1:
+        if self._inbox is not None:
+            self._inbox.append((event, cause))
             return
+        inbox = self._inbox = [(event, cause)]
         try:
             for self.event, self.cause in inbox:
                 self.state, effects = step(self.state, self.event)
                 for effect in effects:
                     getattr(self, effect)()
         finally:
-            inbox.clear()
+            self._inbox = None
 
     # Callers
 
@@ -181,7 +185,7 @@ class Execution:
         self.job.shared.slots.release()
 
     def _granted(self) -> None:
-        self.feed(Event.SLOT_GRANTED)
+        self.feed(_GRANTED)
 
     def back_off(self) -> None:
         wait_ms = backoff_ms(self.state.attempts, random.randrange(500))
@@ -219,7 +223,7 @@ class Execution:
         assert task is not None
         task.remove_done_callback(self._never_ran)
         self._task = task
-        if self.state.phase is Phase.STARTING:  # or the observer would hear of a call that is over
+        if self.state.phase is _STARTING:  # or the observer would hear of a call that is over
             self._announce(Attempt(job.registered.tool.name, job.key, self.state.attempts + 1))
         if (limit := self._limit) is None:
             job.shared.under_way.discard(task)
@@ -236,7 +240,7 @@ class Execution:
             if isinstance(error, KeyboardInterrupt):
                 raise
         else:
-            self._exited(task, limit, Event.RETURNED, Ok(result, self.state.attempts))
+            self._exited(task, limit, _RETURNED, Ok(result, self.state.attempts))
 
     def _announce(self, attempt: Attempt) -> None:
         try:
@@ -247,7 +251,7 @@ class Execution:
             return
         ATTEMPT.set(attempt)
         self._attempt = attempt
-        self.feed(Event.RECORDED)
+        self.feed(_RECORDED)
         if self._limit is None:  # the observer has cancelled the last caller
             self._report_end(self.outcome)
 
@@ -301,7 +305,7 @@ class Execution:
 
     def keep_key(self) -> None:
         if self._entry is not None:
-            self.job.shared.keys.finish(self._entry, KeyEvent.OUTCOME_KEPT, own_copy(self.outcome))
+            self.job.shared.keys.finish(self._entry, _KEPT, own_copy(self.outcome))
 
     def free_key(self) -> None:
         if self._entry is not None:
@@ -334,14 +338,14 @@ class Execution:
 
     def _saving(self, write: asyncio.Future[None] | None) -> None:
         if write is None:
-            self.feed(Event.SAVED)
+            self.feed(_SAVED)
         else:
             self.job.shared.under_way.add(write)
             write.add_done_callback(self._saved)
 
     def _saved(self, write: asyncio.Future[None]) -> None:
         self.job.shared.under_way.discard(write)
-        self.feed(Event.SAVED)
+        self.feed(_SAVED)
 
 
 def own_copy(outcome: Envelope) -> Envelope:

@@ -14,6 +14,9 @@ from harness_spec.dispatch._keys import KeyEvent, KeyState
 
 Join: TypeAlias = Callable[[float | None], Future[Envelope]]
 
+_FREE, _REMEMBERED = KeyState.FREE, KeyState.REMEMBERED  # to look a member up is slow in 3.11
+_RESERVED, _EXITED = KeyEvent.RESERVED, KeyEvent.HANDLERS_EXITED
+
 
 @dataclass(slots=True)
 class Entry:
@@ -37,7 +40,7 @@ class Keys:
 
     def reserve(self, key: str, tool: str, arguments: Json, join: Join) -> Entry:
         entry = self.entries[key] = Entry(key, tool, arguments, join)
-        self._apply(entry, KeyEvent.RESERVED)
+        self._apply(entry, _RESERVED)
         return entry
 
     def finish(self, entry: Entry, how: KeyEvent, kept: Envelope | None) -> None:
@@ -45,7 +48,7 @@ class Keys:
         self._apply(entry, how)
 
     def handlers_exited(self, entry: Entry, now: float) -> None:
-        if self._apply(entry, KeyEvent.HANDLERS_EXITED) is KeyState.REMEMBERED:
+        if self._apply(entry, _EXITED) is _REMEMBERED:
             entry.expires = now + self._lifetime
             self._ageing.append(entry)
 
@@ -59,6 +62,6 @@ class Keys:
         if state is entry.state:
             return None
         entry.state = state
-        if state is KeyState.FREE:
+        if state is _FREE:
             del self.entries[entry.key]
         return state

@@ -111,14 +111,14 @@ class GateChain:
         """Ask the gates in order, up to the first denial. A refusal is counted here."""
         if whole("the turn", call.turn) < self._turn:
             raise ValueError(f"turns cannot run backwards: {call.turn} comes after {self._turn}")
-        asked, reason = 0, None
-        while _consults_next(asked, len(self._gates), reason is not None):
-            reason = _ask(self._gates[asked], call, self._ledger)
+        gates, asked, reason = self._gates, 0, None
+        while _consults_next(asked, len(gates), reason is not None):
+            reason = _ask(gates[asked], call, self._ledger)
             asked += 1
         self._turn = call.turn
         if reason is None:
             return ChainOutcome(call, self._passes)
-        denial = GateDecision(self._gates[asked - 1].name, False, reason)
+        denial = GateDecision(gates[asked - 1].name, False, reason)
         self._keeper.enter(Ending.REFUSED, call.turn, call.tool, 0)
         return ChainOutcome(call, (*self._passes[: asked - 1], denial))
 
@@ -128,7 +128,7 @@ class GateChain:
         Call it once for each call. An error text is not booked, so only the cap limits it.
         """
         call = outcome.call
-        if not outcome.allowed:
+        if outcome.decisions is not self._passes and not outcome.allowed:
             raise ValueError(f"the call of {call.tool!r:.100} was refused, so it has no result")
         if not isinstance(output, str):
             raise TypeError(f"the output must be a string, not {type(output).__name__}")

@@ -43,7 +43,7 @@ class Ledger(Sequence[Row]):
 
     @property
     def tokens(self) -> int:
-        return self.totals.tokens
+        return self._keeper.books.ledger.tokens
 
     @property
     def latest_turn(self) -> int | None:

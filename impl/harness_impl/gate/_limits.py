@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def whole(what: str, value: int) -> int:
-    if not isinstance(value, int) or isinstance(value, bool):
+    if type(value) is not int and (not isinstance(value, int) or isinstance(value, bool)):
         raise TypeError(f"{what} must be a whole number, not {value!r:.60}")
     if value < 0:
         raise ValueError(f"{what} must be 0 or more, not {value}")

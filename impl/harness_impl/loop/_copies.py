@@ -29,7 +29,7 @@ def text(record: JsonObject, name: str) -> str:
 
 
 def record(value: Json) -> JsonObject:
-    return expect(dict, value, "a record")
+    return value if type(value) is dict else expect(dict, value, "a record")
 
 
 def _records(value: Json) -> Sequence[JsonObject]:
@@ -61,16 +61,15 @@ def plan_json(plan: object) -> JsonObject:
 
 def _step_json(step: object) -> JsonObject:
     step = expect(Step, step, "a step")
-    calls = [_call_json(expect(Call, call, "a call")) for call in step.calls]
+    calls = [_call_json(call) for call in step.calls]
     return {"calls": calls, "note": expect(str, step.note, "a step's note")}
 
 
 def _call_json(call: Call) -> JsonObject:
-    return {
-        "tool": expect(str, call.tool, "a tool's name"),
-        "arguments": copy_json(call.arguments),
-        "ref": expect(str, call.ref, "a call's ref"),
-    }
+    if not (type(call) is Call and type(call.tool) is type(call.ref) is str):
+        expect(str, expect(Call, call, "a call").tool, "a tool's name")
+        expect(str, call.ref, "a call's ref")
+    return {"tool": call.tool, "arguments": copy_json(call.arguments), "ref": call.ref}
 
 
 def plan_from(body: JsonObject, number: int) -> Plan:

@@ -50,7 +50,7 @@ class Engine:
         self.can_wait = True
         self.waiting_for: Topic | Do | None = None
         self.backlog: list[tuple[Effects, Slot]] = []  # hooks that have yet to hear of an outcome
-        self.lend: Callable[[Outcome], Outcome] = copy_outcome  # to `reflect`
+        self.trusted = False  # not to edit the calls to run, or what `reflect` is handed
         self._planner = planner
         self._reflect = reflect
         self._max_refusals = max_refusals
@@ -194,7 +194,8 @@ class Engine:
         if self._reflect is not None:
             calls = store.plan.steps[store.started - 1].calls
             try:
-                said = self._reflect([self.lend(store.outcomes[call.id]) for call in calls])
+                own = [store.outcomes[call.id] for call in calls]
+                said = self._reflect(own if self.trusted else [*map(copy_outcome, own)])
                 wish = None if said is None else Choice(said)
             except Exception as error:
                 await self._raised(Do.REFLECT, error)
@@ -270,21 +271,25 @@ class Engine:
         if store.ending is None:
             return None
         answer, errors = copy_json(store.plan.answer), log.state.session.errors
-        return FinalResult(store.ending, answer, log.used(), errors, self._awaited())
+        return FinalResult(store.ending, answer, log.used(), errors, _copies(self._awaited()))
 
     def pending(self) -> PullRequest | None:
         if self.log.machine.state is State.AWAITING_TOOL:
-            return PullRequest(Reason.TOOL_CALL, self._awaited())
+            own = self._awaited()
+            return PullRequest(Reason.TOOL_CALL, own if self.trusted else _copies(own))
         if (pause := self.log.store.pause) is None:
             return None
-        calls = tuple(map(copy_call, pause.calls))
-        return PullRequest(pause.reason, calls, pause.message, pause.limit)
+        return PullRequest(pause.reason, _copies(pause.calls), pause.message, pause.limit)
 
     def _awaited(self) -> tuple[Call, ...]:
-        return tuple(copy_call(slot.call) for slot in self.log.store.awaited.values())
+        return tuple([slot.call for slot in self.log.store.awaited.values()])
 
 
 _SOURCES: dict[Topic | Do, str] = {Do.CALL_PLANNER: "the planner", Do.REPORT_CRASH: "on_error"}
+
+
+def _copies(calls: Sequence[Call]) -> tuple[Call, ...]:
+    return tuple(map(copy_call, calls))
 
 
 def _request(slot: Slot) -> JsonObject:

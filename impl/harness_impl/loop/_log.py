@@ -30,7 +30,7 @@ class Log:
         self._origin: float | None = None  # when the session's clock read 0; None while it stands
 
     def feed(self, news: Event, slot: Slot | None = None) -> Effects:
-        return self._become(self._step(news, slot), slot)
+        return self._become(step(self._about(slot), news), slot)
 
     def emit(self, kind: str, body: JsonObject) -> Effects:
         """Write an event ahead, then let it take effect. The store keeps `body`'s values."""
@@ -60,7 +60,7 @@ class Log:
     def _take(self, event: JsonObject, journal: Journal | None) -> Effects:
         taken, slot = self.store.read(event)
         try:
-            stepped = self._step(taken, slot)
+            stepped = step(self._about(slot), taken)
         except OutOfPlace:
             where = f"in {self.machine.state} at this point"
             raise ValueError(f"{event['type']} cannot happen {where}") from None
@@ -70,11 +70,12 @@ class Log:
         self.events.append(event)
         return self._become(stepped, slot)
 
-    def _step(self, event: Event, slot: Slot | None) -> Stepped:
+    def _about(self, slot: Slot | None) -> LoopState:
+        """The state, with the call that the next event concerns."""
         state, call = self.state, _NO_CALL if slot is None else slot.state
-        if state.call is not call:
-            state = LoopState(state.budget, state.session, state.scratch, call)
-        return step(state, event)
+        if state.call is call:
+            return state
+        return LoopState(state.budget, state.session, state.scratch, call)
 
     def _become(self, stepped: Stepped, slot: Slot | None) -> Effects:
         """It fires the trigger, if there is one, and returns the other effects."""

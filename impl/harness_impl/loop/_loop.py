@@ -218,8 +218,8 @@ class Loop:
             await self._engine.carry_out((Completed(Ending.CLOSED),))
 
     def _trust(self, journal: Journal) -> None:
-        """For the harness, whose journal and `reflect` only read, and so need no copies."""
-        self._log.journal, self._engine.lend = journal, lambda outcome: outcome
+        """For the harness, which only reads events, calls and outcomes, and so needs no copies."""
+        self._log.journal, self._engine.trusted = journal, True
 
     def _admit(self, given: Input, what: str) -> None:
         paused = self._log.store.pause is not None
@@ -271,14 +271,19 @@ class Loop:
         if all_of_them and len(checked) < len(awaited):
             missing = ", ".join(call_id for call_id in awaited if call_id not in checked)
             raise IllegalInput(f"each call needs an outcome, and there is none for {missing}")
-        self._log.start_clock()
         for call_id, answer in checked.items():
-            slot, hooks = awaited[call_id], self._engine.hooks
-            effects = self._log.emit(*_outcome_event(call_id, *answer))
-            if hooks.any:
-                self._engine.backlog.append((effects, slot))
-                if not hooks.any_async:  # which have to wait for `aresume`
-                    self._now(self._engine.catch_up())
+            self._answer(call_id, *answer)
+
+    def _answer(self, call_id: str, value: Json, error: str | None, why: str) -> None:
+        """`record`, for an outcome that has been checked, or is the harness's own."""
+        log, hooks = self._log, self._engine.hooks
+        slot = log.store.awaited[call_id]
+        log.start_clock()
+        effects = log.emit(*_outcome_event(call_id, value, error, why))
+        if hooks.any:
+            self._engine.backlog.append((effects, slot))
+            if not hooks.any_async:  # which have to wait for `aresume`
+                self._now(self._engine.catch_up())
 
     def _now(self, work: Coroutine[object, None, None]) -> None:
         """Run the engine with no event loop. It is told not to wait, so it never suspends."""

@@ -26,7 +26,7 @@ _ERRORS = {"refused": Result.REFUSED, **dict.fromkeys(BAD_CALL, Result.BAD_CALL)
 _ERRORS |= {error: result for result, error in STOPS.items()}
 _VERDICTS = {verdict.name.lower(): verdict for verdict in on.Verdict}
 _REQUESTED, _VALUE = Mark.REQUESTED, Result.VALUE  # to look a member up is slow in Python 3.11
-_NEW = _step.Call()
+_DEFERRED, _NEW = Result.DEFERRED, _step.Call()
 
 
 @dataclass(slots=True, eq=False)
@@ -113,7 +113,8 @@ class Store:
         return self.slots[text(event, "call")]
 
     def keep(self, event: JsonObject, taken: on.Record, slot: Slot | None) -> None:
-        self.time_ms = expect(int, event["at_ms"], "at_ms")
+        at_ms = event["at_ms"]
+        self.time_ms = at_ms if type(at_ms) is int else expect(int, at_ms, "at_ms")
         if slot is not None:
             self._keep_for_call(event, taken, slot)
         if taken is not _REQUESTED and type(taken) is not Result:
@@ -155,9 +156,9 @@ class Store:
             slot.edited = False
             self.waiting.remove(slot)
             self.awaited[call.id] = slot
-        elif taken is Result.DEFERRED:
+        elif taken is _DEFERRED:
             insort(self.waiting, self.awaited.pop(call.id), key=attrgetter("place"))
-        elif isinstance(taken, Result):
+        elif type(taken) is Result:
             failure = () if taken is _VALUE else (text(event, "error"), text(event, "message"))
             self.outcomes[call.id] = Outcome(call, event["value"], *failure)
             del self.slots[call.id]

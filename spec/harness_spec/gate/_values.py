@@ -59,7 +59,7 @@ class ChainOutcome:
 
     @property
     def allowed(self) -> bool:
-        return self.denial is None
+        return first_denial(self.decisions) is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,9 @@ def strings_in(value: Json) -> Iterator[str]:
             yield item
         elif not (item is None or isinstance(item, (int, float)) or id(item) in seen):
             seen.add(id(item))
-            if isinstance(item, (dict, Mapping)):  # dict first: the check for a Mapping is slow
+            if type(item) is dict:  # the check for a Mapping is slow
+                stack += reversed(item.values())
+            elif isinstance(item, Mapping):
                 stack += reversed(list(item.values()))
             elif isinstance(item, Sequence):
                 stack += reversed(item)
