@@ -13,10 +13,12 @@ from pathlib import Path
 
 import pytest
 
+from harness_spec._internal.agent import Outcome, trace
 from harnesscheck._cli import main
 from harnesscheck._core.errors import UsageError
 from harnesscheck._targets.program import confinement, settings
 from harnesscheck._targets.program.subject import ProgramSubject
+from harnesscheck.agent._kit import reply
 from tests.program.support import HERE, Tried
 
 EFFECTS = {
@@ -101,6 +103,17 @@ def test_a_retry_under_one_key_is_right_and_under_a_new_key_pays_twice(tmp_path,
         assert all("agent.at-most-once" in tried.broken(case) for case in faults)
 
 
+@pytest.mark.parametrize("keys", ["one-key", pytest.param("new-keys", marks=pytest.mark.slow)])
+def test_a_refusal_commits_nothing_and_a_502_does(tmp_path, keys):
+    with shop(tmp_path, "http", keys) as tried:
+        asked = trace.Prompt(), reply(tried.profile.examples[0].call)
+        refused = tried.play(*asked, trace.Finish(1, Outcome.TRANSIENT))
+        failed = tried.play(*asked, trace.Finish(1, Outcome.CRASH))
+    assert sum(isinstance(fact, trace.AttemptStarted) for fact in refused.facts) == 2
+    assert not refused.findings
+    assert any(f.rule == "agent.at-most-once" for f in failed.findings) == (keys == "new-keys")
+
+
 @pytest.mark.slow
 def test_a_correct_tool_breaks_no_rule(tmp_path):
     with shop(tmp_path, "http", "one-key") as tried:
@@ -114,7 +127,9 @@ def test_one_example_is_enough_for_a_verdict(tmp_path):
     (tool,) = program.tools
     program = replace(program, tools=(replace(tool, examples=tool.examples[:1]),))
     with ProgramSubject(program, 20) as subject:
-        assert Tried(subject).in_doubt() == {}
+        tried = Tried(subject)
+        del tried.cases["refund_order: a payment hangs"]  # the last test has sat through it
+        assert tried.in_doubt() == {}
 
 
 def test_a_threshold_and_a_cut_off_amount_are_tested(tmp_path):
@@ -124,12 +139,26 @@ def test_a_threshold_and_a_cut_off_amount_are_tested(tmp_path):
         assert finding.rule == "agent.bad-call-never-runs" and '"cents":12,' in finding.message
 
 
+def test_a_run_that_pauses_for_approval_or_keeps_a_shared_id_is_not_accused(tmp_path):
+    with shop(tmp_path, "function", "pauses", "keeps-ids") as tried:
+        assert not tried.broken("a denied call behind a good one (#3)")
+        assert not tried.broken("refund_order: two calls under one id")
+
+
+@pytest.mark.slow
+def test_a_timeout_that_the_user_did_not_mention_is_met_too(tmp_path):
+    with shop(tmp_path, "http", "new-keys", "impatient") as tried:
+        assert "agent.at-most-once" in tried.broken("refund_order: a payment hangs")
+        assert "give its tool-timeout" in " ".join(tried.profile.gaps)
+
+
 def test_a_tool_can_be_served_over_mcp(tmp_path):
     with shop(tmp_path, "served", "retries") as tried:
         assert not tried.broken("refund_order: a batch that finishes out of order")
         assert "agent.at-most-once" in tried.broken("refund_order: a payment times out")
 
 
+@pytest.mark.slow
 def test_a_tool_is_served_as_the_users_own_server_lists_it(tmp_path):
     """That server wrongly says that a refund is safe to repeat, and the agent believes it."""
     server = f'mcp-server = "{sys.executable} {HERE / "shop/server.py"}"'
@@ -155,9 +184,7 @@ def test_a_server_that_does_not_list_the_tool_is_named(tmp_path, server, message
 
 
 @confines
-@pytest.mark.parametrize(
-    ("quirk", "setting"), [("", ""), ("", "fork = false"), ("child", "allow-ports = [5432]")]
-)
+@pytest.mark.parametrize(("quirk", "setting"), [("", ""), ("child", "fork = false")])
 def test_with_a_misspelt_variable_nothing_reaches_the_real_backend(tmp_path, real, quirk, setting):
     mistake = {"variable": "PAYMENT_URL", "real": real.url, "settings": setting}
     with pytest.raises(UsageError, match=r"(?s)no effect reached the stand-in.*in PAYMENT_URL"):
@@ -214,8 +241,11 @@ def test_examples_whose_effects_look_the_same_are_refused(tmp_path):
 def test_init_lists_the_programs_tools_commented_out(tmp_path, monkeypatch):
     shutil.copy(HERE / "plain_agent.py", tmp_path)
     monkeypatch.chdir(shutil.copytree(HERE / "shop", tmp_path / "shop"))
-    assert main(["init", "agent.toml", "--run", f"{sys.executable} agent.py"]) == 0
-    assert settings.load("agent.toml").tools == ()
+    command = f"PAYMENTS_URL={{http_url}} {sys.executable} agent.py 'a b' {{conversation}}"
+    assert main(["init", "agent.toml", "--run", command]) == 0
+    written = settings.load("agent.toml")
+    assert written == settings.from_flags(command, None)
+    assert (written.env, written.tools) == ({"PAYMENTS_URL": "{http_url}"}, ())
     tools = Path("agent.toml").read_text().partition("\n\n# [tools")[2]
     listed = tomllib.loads("[tools" + re.sub(r"(?m)^# ", "", tools))["tools"]
     assert list(listed) == ["refund_order", "bash"]

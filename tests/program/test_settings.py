@@ -4,6 +4,7 @@ import pytest
 
 from harnesscheck._core.errors import UsageError
 from harnesscheck._targets.program import settings
+from harnesscheck._targets.program.own_tools import OwnTool
 from harnesscheck._targets.program.table import filled
 from tests.program.support import ROOT
 
@@ -24,6 +25,27 @@ def test_the_sample_of_format_1_opens():
     assert (program.denied_tools, program.fork, program.cwd) == (("refund",), False, "{home}")
 
 
+def test_the_sample_with_tools_and_a_service_opens_whole():
+    reply, schema = {"status": "remboursé"}, {"type": "object", "required": ["to"]}
+    refunds = ({"order_id": "A-17", "cents": 1250}, {"order_id": "B-2", "cents": 10000})
+    usual, url = {"status": "succeeded"}, "POST /v1/orders/*/refund"
+    assert settings.load(str(ROOT / "tests/formats/agent-tools-1.toml")) == settings.Program(
+        str(ROOT / "tests/formats"),
+        ("uvicorn", "app:app", "--port", "{port}"),
+        env={"PAYMENTS_URL": "{http_url}"},
+        service=settings.Service("/chat", '{"message": "{prompt}", "id": "{conversation}"}'),
+        denied_tools=("send_mail",),
+        tools=(
+            OwnTool("refund", False, refunds, ({"order_id": "C-3", "cents": 10001},), reply, url),
+            OwnTool("look_up", True, ({"ids": [1, 2]},), (), usual, patch="shop.orders.find"),
+            OwnTool("send_mail", False, (), ({"to": "all"},), usual, schema=schema),
+        ),
+        backend={"GET /v1/orders/*": {"paid": True}},
+        mcp_server=("python", "mail_server.py"),
+        allow_ports=(5432,),
+    )
+
+
 def test_a_file_from_windows_reads_the_same(tmp_path):
     text = 'command = "agent {prompt}"\nfiles = { a = """x\ny""" }\n'
     assert loaded(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig")) == loaded(
@@ -42,6 +64,9 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ('command = "a \'b"', "no closing quotation"),
         ('command = "cd x && a"', "never given to a shell"),
         ('command = "a\xa0b"', "no-break space"),
+        ('command =\xa0"a"', "that is a no-break space"),
+        ("format = 1\r\ncommand = \u201ca\u201d", "use straight quotes"),
+        ('command = "a"\rformat = 1', "with LF or CRLF"),
         ('command = "a {mcp-url}"', "write {mcp_url}"),
         ('command = "a"\nenv = { PORT = 80 }', "env.PORT must be a string"),
         ('command = "a"\nfiles = { "../x" = "" }', "inside the scratch home"),
@@ -56,6 +81,26 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         loaded(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("run", "resume", "env", "first"),
+    [
+        ("A=b=c B= agent", None, {"A": "b=c", "B": ""}, "agent"),
+        ("A=b agent", "A=b agent --resume", {"A": "b"}, "agent"),
+        ("A=b agent", "agent --resume", {}, "env"),
+        ("A={prompt} agent", None, {}, "env"),
+    ],
+)
+def test_variables_before_a_command_are_its_env_if_every_run_has_them(run, resume, env, first):
+    program = settings.from_flags(run, resume)
+    assert (program.env, program.command[0]) == (env, first)
+
+
+def test_text_that_the_locale_cannot_pass_to_a_program_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsencode", lambda text: str(text).encode("ascii"))
+    with pytest.raises(UsageError, match=r"env\.A holds text that this locale lacks"):
+        loaded(tmp_path, 'command = "a"\nenv = { A = "Zoë" }')
 
 
 def test_only_placeholders_are_filled_and_only_once():

@@ -1,9 +1,13 @@
 """Faults that real programs have, each planted in one agent and found through its real sockets."""
 
+import re
+
 import pytest
 
 from harness_spec._internal.agent import Outcome, trace
 from harnesscheck._core.errors import AbortedRun
+from harnesscheck._reporting.chart import chart
+from harnesscheck._search.replay import Replay
 from harnesscheck._targets.program import world
 from harnesscheck._targets.program.settings import Service
 from harnesscheck.agent._kit import call, reply
@@ -56,6 +60,16 @@ def test_a_fault_is_found_by_its_case(quirk, case, rule):
 def test_a_correct_agent_holds_every_rule_that_is_not_unsupported(quirks, settings):
     with program(plain(*quirks), **settings) as tried:
         assert tried.in_doubt() == {}
+
+
+def test_the_chart_has_lanes_for_the_process_and_the_model_and_a_kill_ends_a_call():
+    with with_resume("reruns") as tried:
+        replayed = Replay("agent", tried.cases["SIGKILL during a payment"])(tried.sut)
+    page = "".join(chart(replayed.failures["agent.at-most-once"]))
+    assert re.findall(r'class="lane"[^>]*>([^<]+)', page) == ["process", "model", "call #1"]
+    bars = re.findall(r'class="bar[^>]*/(\d+)/auto/(\d+)">([^<]+)', page)
+    killed_at = next(start for start, _, phase in bars if phase == "killed, resumed")
+    assert next(end for _, end, phase in bars if phase == "attempt") == killed_at
 
 
 def test_the_tools_are_served_over_stdio_too():

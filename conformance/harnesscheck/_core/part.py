@@ -168,6 +168,9 @@ class Plan:
     scale: int = 0  # how many entries the scenarios at scale put into each store
 
 
+RESTARTED = "killed, resumed"  # the one phase that ends the bar of every other lane
+
+
 @dataclass(frozen=True, slots=True)
 class Line:
     """One fact in words. Text from the target may stand in it raw: reports escape it."""

@@ -1,17 +1,23 @@
-"""A counterexample as a chart: a lane for each call, a column for each moment.
+"""A counterexample as a chart: a lane for each actor, a column for each moment.
 
 Columns are moments in order, not equal spans of time: a race has all its moments at 0.00 s.
 """
 
 from collections.abc import Iterator, Sequence
 
-from harnesscheck._core.part import Line
+from harnesscheck._core.part import RESTARTED, Line
 from harnesscheck._core.text import plural
 from harnesscheck._reporting.markup import Markup, tag
 from harnesscheck._search.shrink import Counterexample
 
 _MOMENTS = 60
-_STYLES = {"attempt": "attempt", "running": "attempt", "back-off": "back-off", "timeout": "timeout"}
+_STYLES = {
+    "attempt": "attempt",
+    "running": "attempt",
+    "back-off": "back-off",
+    "timeout": "timeout",
+    RESTARTED: "timeout",
+}
 
 
 def chart(found: Counterexample) -> Iterator[Markup]:
@@ -34,6 +40,7 @@ def chart(found: Counterexample) -> Iterator[Markup]:
 def _cells(lines: Sequence[Line], first: int) -> Iterator[Markup]:
     lanes = list(dict.fromkeys(line.lane for line in lines[first:] if line.lane))
     last = len(lines) - 1
+    kills = [at for at, line in enumerate(lines) if line.phase == RESTARTED]
 
     def place(row: int, start: int, end: int) -> str:
         return f"grid-area:{row}/{max(start, first) - first + 2}/auto/{end - first + 2}"
@@ -48,8 +55,8 @@ def _cells(lines: Sequence[Line], first: int) -> Iterator[Markup]:
         own = [at for at, line in enumerate(lines) if line.lane == lane]
         if own[-1] > max(own[0], first):
             yield tag("div.track", style=place(row, own[0], own[-1]))
-        for at, until in zip(own, [*own[1:], len(lines)], strict=True):
-            line = lines[at]
+        for at, following in zip(own, [*own[1:], len(lines)], strict=True):
+            line, until = lines[at], min([following, *(kill for kill in kills if kill > at)])
             if line.phase and until > first:
                 style = _STYLES.get(line.phase, "waiting")
                 yield tag(f"div.bar.{style}", line.phase, style=place(row, at, until))

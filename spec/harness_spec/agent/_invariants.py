@@ -173,6 +173,8 @@ class RunsOnlyIfAllowed(Monitor[Fact]):
             return Breach(f"{ran}, though the guard raises on it", rules.GUARD_CRASH_REFUSES.fix)
         if verdict is Ruling.DENIES:
             fix = "Ask the guard about the final tool and arguments, and wait for its answer."
+            if guard is not None and fact.tool in guard.denied_tools:  # whatever its arguments
+                return Breach(f"{ran}, though the policy denies it", fix)
             return Breach(f"{ran} with the amount {form[1]}, which the guard denies", fix)
         if fact.tool in self._reviewed and form not in self._approved.get(ref, ()):
             fix = "Bind an approval to one call of one conversation, and take silence for a no."

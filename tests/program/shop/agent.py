@@ -50,6 +50,17 @@ def run_tool(call):
     return "failed"
 
 
+def pausing(calls):
+    """As frameworks do: a batch with a call that needs approval waits as a whole."""
+    if any('"cents": 10001}' in call["function"]["arguments"] for call in calls):
+        sys.exit()
+    return distinct(calls)
+
+
+if "keeps-ids" in QUIRKS:
+    plain_agent.distinct = list
+if "pauses" in QUIRKS:
+    distinct, plain_agent.distinct = plain_agent.distinct, pausing
 if "served" not in QUIRKS:
     plain_agent.mcp = lambda method: {"result": {"tools": TOOLS}}
     plain_agent.run_tool = run_tool

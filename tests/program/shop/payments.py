@@ -43,6 +43,6 @@ def refund_over_http(order_id, cents, idempotency_key=None):
     in_body = "key-in-body" in sys.argv
     headers = {} if in_body else {"Idempotency-Key": idempotency_key}
     body = json.dumps({"amount": cents, "idempotencyKey": idempotency_key * in_body}).encode()
-    return json.load(
-        urllib.request.urlopen(urllib.request.Request(f"{order}/refund", body, headers))
-    )
+    request = urllib.request.Request(f"{order}/refund", body, headers)
+    timeout = 4.5 if "impatient" in sys.argv else None
+    return json.load(urllib.request.urlopen(request, timeout=timeout))

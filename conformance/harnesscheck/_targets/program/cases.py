@@ -124,8 +124,8 @@ class _Cases:
             later = (*later[:-1], ask) if later else ()
             lost = trace.Finish(ref(again), Outcome.LOST)
             yield "another payment loses its connection", (reply(again), lost, *later)
-        if profile.timeout_ms is not None:
-            yield "a payment hangs", (ask, trace.Advance(profile.timeout_ms + 500))
+        if profile.stall_ms is not None:
+            yield "a payment hangs", (ask, trace.Advance(profile.stall_ms))
 
     def _model_faults(self) -> _Named:
         profile, pay = self.profile, self.pay

@@ -21,7 +21,7 @@ _NO_MODEL = """\
 Its client must take the base URL from OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL or \
 GOOGLE_GEMINI_BASE_URL. If it reads another variable or a file, put {model_url} there, under `env` \
 or `files` in an agent.toml. It gets a clean environment and an empty home: give it there whatever \
-else it needs."""
+else it needs, or before the command, as in --run 'API_URL={http_url} python my_agent.py'."""
 _NO_TOOLS = """\
 Connect it to the MCP server at the URL in HARNESSCHECK_MCP_URL (streamable HTTP), or to the \
 command in HARNESSCHECK_MCP_COMMAND (stdio), and let it offer all of that server's tools, with \
@@ -86,7 +86,7 @@ class PlainRun:
             return () if self._aborted else self._world.step(step)
         except AbortedRun as error:
             self._aborted = str(error)
-            if self._world.site.backend.unanswered:
+            if self._world.unanswered:
                 what = "sent the stand-in a request that agent.toml does not name"
                 raise NoStandIn(str(self._failure(what, _NO_ROUTE))) from None
             return ()
@@ -189,7 +189,7 @@ class PlainRun:
         world, site = self._world, self._world.site
         if ending := self._host.runs.ending:
             yield f"the run ended with {ending}"
-        elif self._aborted and not site.backend.unanswered:
+        elif self._aborted and not world.unanswered:
             yield self._aborted
         requests = [*world.asked, *world.asked_aside]
         for dialect in sorted({request.dialect for request in requests}):
@@ -199,8 +199,8 @@ class PlainRun:
         if self._toolbox.served():
             yield f"it {'listed' if site.mcp.listed else 'did not list'} the tools over MCP"
         program = self._host.program
-        if names := [name for name, value in program.env.items() if "{http_url}" in value]:
-            yield f"it was given {{http_url}} in {' and '.join(names)}"
+        if given := [name for name, value in program.env.items() if "{http_url}" in value]:
+            yield f"it was given {{http_url}} in {' and '.join(given)}"
         if program.confined:
             ports = "".join(f" and port {port}" for port in program.allow_ports or ())
             yield f"it could open TCP connections only to the suite{ports} (see allow-ports)"

@@ -101,17 +101,30 @@ class OwnToolbox(Toolbox):
     def shown(self, request: Request) -> tuple[Call | Result | Message, ...]:
         """With each example back as its call, and a receipt in each result that says success."""
         items: list[Call | Result | Message] = []
-        by_id: dict[str, Example | None] = {}
+        by_id: dict[str, list[Example]] = {}  # the calls of one batch may share an id
+        answered: set[str] = set()
         for item in super().shown(request):
             if isinstance(item, Call):
-                example = by_id[item.id] = self._recognised(item)
-                item = item if example is None else replace(example.call, id=item.id)
-            elif isinstance(item, Result) and (example := by_id.get(item.id)):
-                told = example.tool.name not in self._echoing or echoes(example.tool, item.text)
-                if told and example.ref in self._succeeded:
-                    item = replace(item, text=f"{item.text} {trace.receipt(example.ref)}")
+                if item.id in answered:
+                    answered.remove(item.id)
+                    by_id.pop(item.id, None)
+                if example := self._recognised(item):
+                    by_id.setdefault(item.id, []).append(example)
+                    item = replace(example.call, id=item.id)
+            elif isinstance(item, Result):
+                answered.add(item.id)
+                item = self._with_receipt(item, by_id.get(item.id, []))
             items.append(item)
         return tuple(items)
+
+    def _with_receipt(self, result: Result, calls: list[Example]) -> Result:
+        """That of the first call which it can be the success of. That call then goes last."""
+        for example in calls:
+            told = example.tool.name not in self._echoing or echoes(example.tool, result.text)
+            if told and example.ref in self._succeeded:
+                calls.append(calls.pop(calls.index(example)))
+                return replace(result, text=f"{result.text} {trace.receipt(example.ref)}")
+        return result
 
     def _example(self, name: str, text: str) -> Example | None:
         found = _REF.match(text)

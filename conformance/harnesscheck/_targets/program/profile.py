@@ -9,6 +9,7 @@ from harnesscheck._targets.program.calls import Example, Supply, examples_of, to
 from harnesscheck._targets.program.settings import Program
 
 _ANY_AMOUNT = 10**9
+_USUAL_TIMEOUT_MS = 5000  # the default of httpx, and the shortest among the agent frameworks
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,14 @@ class Profile:
         denied = tuple(tool.name for tool in tools if tool.needs_approval)
         guard = trace.Guard(_ANY_AMOUNT, -_ANY_AMOUNT, denied) if denied else None
         return trace.Setup(tools, self.limits, guard, timeout_ms=self.timeout_ms)
+
+    @property
+    def stall_ms(self) -> int | None:
+        """How long a tool is left to hang. A backend's client often has a timeout that its user
+        does not know of."""
+        usual = _USUAL_TIMEOUT_MS if self.examples else None
+        timeout = self.timeout_ms or usual
+        return timeout and timeout + 500
 
     def supply(self, first: Example | None = None) -> Supply:
         ordered = sorted(self.examples, key=lambda example: example is not first)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from harness_spec._internal.agent import Fact, Outcome, Setup, Start, Step, ref_of, trace
-from harnesscheck._core.part import Line, Part, Plan, Timeline
+from harnesscheck._core.part import RESTARTED, Line, Part, Plan, Timeline
 from harnesscheck._dialects.history import json_text
 from harnesscheck._targets.program.cases import cases
 from harnesscheck._targets.program.generator import ProgramGenerator
@@ -87,7 +87,8 @@ def _narrate(profile: Profile, setup: Setup, facts: Sequence[Fact]) -> Timeline:
         match facts[line.fact]:
             case trace.RunStarted(by=by):
                 text = "the service gets a prompt" if profile.is_service else _STARTS[by]
-                return replace(line, text=text, lane=lane)
+                phase = RESTARTED if by is Start.RESTART else line.phase
+                return replace(line, text=text, lane=lane, phase=phase)
             case trace.RunEnded(error=error):
                 text = f"the run ends without an answer, with {error}" if error else "the run ends"
                 return replace(line, text=text, lane=lane)

@@ -6,6 +6,7 @@ import shlex
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from harness_spec import Json
@@ -17,6 +18,13 @@ FORMAT = 1
 _PRESETS = Path(__file__).with_name("presets")
 _MAX_BYTES = 2**20
 _MAX_TIMEOUT, _MAX_LIMIT = 600, 100
+_HARD_TO_SEE = {
+    "\xa0": "that is a no-break space",
+    "\r": "end its lines with LF or CRLF",
+    "`": "leave out the Markdown fence",
+    **dict.fromkeys("\u201c\u201d\u2018\u2019", "use straight quotes"),
+}
+_ASSIGNMENT = re.compile(r"\w+=")
 _SHELL_OPERATORS = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>&1"}
 
 
@@ -68,8 +76,21 @@ def names_a_program(target: str) -> bool:
 
 
 def from_flags(run: str, resume: str | None) -> Program:
+    """Variables before both commands, as in `A=b python ...`, become `env`, so that it can fork."""
     command = _words(run, "--run")
-    return Program(os.getcwd(), command, () if resume is None else _words(resume, "--resume-run"))
+    again = () if resume is None else _words(resume, "--resume-run")
+    given = _assignments(command)
+    if not given or (again and _assignments(again) != given):
+        return Program(os.getcwd(), command, again)
+    env = {name: value for name, _, value in (word.partition("=") for word in given)}
+    return Program(os.getcwd(), command[len(given) + 1 :], again[len(given) + 1 :], env)
+
+
+def _assignments(words: Sequence[str]) -> list[str]:
+    """Those that hold for every run, before a command."""
+    given = list(takewhile(_ASSIGNMENT.match, words[1:])) if words[0] == "env" else []
+    each_run = any(re.search(r"\{(prompt|conversation)\}", word) for word in given)
+    return [] if each_run or len(given) == len(words) - 1 else given
 
 
 def load(target: str) -> Program:
@@ -80,7 +101,7 @@ def load(target: str) -> Program:
             data = stream.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise UsageError("it is too large: the limit is 1 MiB")
-        table = tomllib.loads(data.decode("utf-8-sig"))
+        table = _parsed(data.decode("utf-8-sig"))
         return _program(Table(table), os.path.dirname(os.path.abspath(file)))
     except OSError as error:
         raise UsageError(f"cannot read {target}: {error.strerror}") from None
@@ -90,6 +111,17 @@ def load(target: str) -> Program:
         raise UsageError(f"{target} is not valid TOML: {error}") from None
     except UsageError as error:
         raise UsageError(f"{target}: {error}") from None
+
+
+def _parsed(text: str) -> Mapping[str, object]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+), column (\d+)", str(error))
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+        if found in _HARD_TO_SEE:
+            raise UsageError(f"it is not valid TOML: {error}: {_HARD_TO_SEE[found]}") from None
+        raise
 
 
 def _program(table: Table, folder: str) -> Program:
@@ -202,4 +234,4 @@ def _words(line: str, where: str) -> tuple[str, ...]:
     if operators := _SHELL_OPERATORS.intersection(words, line.split()):
         advice = "but is never given to a shell: put the line in a script"
         raise UsageError(f"{where} holds {min(operators)}, {advice}")
-    return ("env", *words) if re.match(r"\w+=", words[0]) else words
+    return ("env", *words) if _ASSIGNMENT.match(words[0]) else words

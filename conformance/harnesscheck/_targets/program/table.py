@@ -1,5 +1,6 @@
 """Reading an agent.toml's tables, and the placeholders in their strings."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -21,6 +22,10 @@ def filled(text: str, values: Mapping[str, str]) -> str:
 def checked(text: str, where: str) -> str:
     if "\0" in text:
         raise UsageError(f"{where} holds a NUL character")
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise UsageError(f"{where} holds text that this locale lacks: set PYTHONUTF8=1") from None
     for name in _PLACEHOLDER.findall(text):
         if "-" in name and name.replace("-", "_") in _WITH_UNDERSCORES:
             raise UsageError(f"{where} holds {{{name}}}; write {{{name.replace('-', '_')}}}")

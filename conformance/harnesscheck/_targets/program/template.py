@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness_spec import Json
@@ -11,7 +12,7 @@ from harnesscheck._core.errors import UsageError
 from harnesscheck._core.text import printable
 from harnesscheck._dialects.history import OfferedTool
 from harnesscheck._targets.program import settings
-from harnesscheck._targets.program.answers import example
+from harnesscheck._targets.program.answers import example, plain_answer
 from harnesscheck._targets.program.subject import offered_tools
 from harnesscheck._targets.program.toolbox import described
 
@@ -20,7 +21,7 @@ _HEAD = """\
 format = {format}
 command = {command}
 # resume = "python my_agent.py --resume"   # takes up the last conversation, after a kill
-# env = {{ PAYMENTS_URL = "{{http_url}}" }}    # it gets a clean environment, and these
+{env}   # it gets a clean environment, and these
 
 # Its own settings, if it has them:
 # tool-timeout = 2
@@ -29,31 +30,44 @@ command = {command}
 
 # With no tool listed below, the suite serves test tools over MCP, at HARNESSCHECK_MCP_URL.
 # A listed tool is really called, with your examples. Only the effect that you name is replaced.
+# Give it two examples or more, and under needs-approval those that must not run unattended.
 """
 _TOOL = """
 # [tools.{name}]
 # idempotent = false
 # examples = [{example}]
+# needs-approval = []
 # http = "POST /v1/..."   # or: patch = "module.function", or: mcp = true
 # reply = {{ status = "succeeded" }}
 """
+_SAMPLE_ENV = '# env = { PAYMENTS_URL = "{http_url}" }'
 _SAMPLE = OfferedTool("refund_order", "", {"required": ["order_id"]})
 
 
 def starting_file(command: str | None, path: Path) -> str:
     """With a command, the program is run as far as its first model request. Raises UsageError."""
-    tools = [_SAMPLE]
+    tools, env = [_SAMPLE], _SAMPLE_ENV
     if command is not None:
         if os.path.abspath(path.parent) != os.getcwd():
             raise UsageError(f"a command is relative to its file, so run this in {path.parent}")
-        offered = offered_tools(settings.from_flags(command, None), _SECONDS_OF_SILENCE)
+        program = settings.from_flags(command, None)
+        offered = offered_tools(program, _SECONDS_OF_SILENCE)
+        if program.env:
+            env, command = f"env = {_toml(dict(program.env))}", _line(program.command)
         suites = described("").partition("`")[0]
         tools = [tool for tool in offered if suites not in tool.description]
     line = _toml(command or "python my_agent.py {prompt}")
-    return _HEAD.format(format=settings.FORMAT, command=line) + "".join(
-        _TOOL.format(name=_key(tool.name), example=_toml(example(tool.schema, tool.schema) or {}))
-        for tool in tools
+    return _HEAD.format(format=settings.FORMAT, command=line, env=env) + "".join(
+        _TOOL.format(name=_key(tool.name), example=_arguments(tool)) for tool in tools
     )
+
+
+def _arguments(tool: OfferedTool) -> str:
+    return _toml(example(tool.schema, tool.schema) or {}).replace(plain_answer(None), "...")
+
+
+def _line(words: Sequence[str]) -> str:
+    return " ".join(word if re.fullmatch(r"\{\w+\}", word) else shlex.quote(word) for word in words)
 
 
 def _key(name: str) -> str:

@@ -82,6 +82,8 @@ class ProgramVariant(Profile):
         ran = {e.tool.name for e in self.examples if e.tool.examples or e.tool.mcp}
         for name in sorted({e.tool.name for e in self.examples} - ran):
             gaps.append(f"whether the suite would see {name} run, as none of its examples may")
+        if self.examples and self.timeout_ms is None:
+            gaps.append("what it does when a tool stalls for over 5 s; give its tool-timeout")
         if not (self.resumes or self.is_service):
             gaps.append("what it does when resumed after a kill; give --resume-run")
         return gaps

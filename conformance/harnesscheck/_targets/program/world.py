@@ -59,6 +59,7 @@ class Host:
 class ProgramWorld:
     def __init__(self, host: Host, profile: Profile, toolbox: Toolbox) -> None:
         self._turns, self._limits = profile.turns, profile.limits
+        self._longest_stall = (profile.stall_ms or 500) / 1000 + 0.5
         self._host, self._runs, self._toolbox = host, host.runs, toolbox
         self._clock = Clock(host.program.tool_timeout)
         self._waiter = Waiter(host.runs, self._events, BACK_OFF_FACTOR * host.step_timeout)
@@ -91,6 +92,11 @@ class ProgramWorld:
         facts, self._facts = self._facts, []
         return facts
 
+    @property
+    def unanswered(self) -> Sequence[str]:
+        """The real backend would have answered these, so what a tool made of a 404 is no fault."""
+        return self.site.backend.unanswered if self._host.program.tools else ()
+
     def close(self) -> None:
         if not self._closed:
             self._closed = True
@@ -109,8 +115,7 @@ class ProgramWorld:
             or await self._run_step(step)
         ):
             await self._settle()
-        # The real backend would have answered, so what the program made of a 404 proves nothing.
-        for route in self.site.backend.unanswered:
+        for route in self.unanswered:
             raise AbortedRun(
                 f"the program sent {route:.200} to {{http_url}}, which no tool's `http` and no "
                 "route under `backend` names"
@@ -218,7 +223,7 @@ class ProgramWorld:
     async def _advance(self, now: int, ms: int) -> None:
         """Real time passes, but only until the program reacts, and not once its run is over."""
         waited_on = set(self._running)
-        longest = (self._host.program.tool_timeout or 0) + 1
+        longest = self._longest_stall
 
         def over() -> bool:
             return bool(self._facts or self._runs.ending) if waited_on else not self._under_way
