@@ -27,7 +27,7 @@ EFFECTS = {
     "async": 'patch = "payments.refund_async"',
     "served": "mcp = true",
 }
-RARER = (["async"], ["http", "key-in-body"])
+RARER = (["async"], ["http", "key-in-body", "urljoin"])
 FILE = """
 command = "{python} {agent} {quirks}"
 env = {{ {variable} = "{{http_url}}", REAL_EFFECTS = "{effects}", REAL_URL = "{real}" }}
@@ -219,6 +219,7 @@ def test_a_request_that_was_not_named_is_not_judged(tmp_path):
     [
         ({"effect": 'patch = "payments.refnud"'}, "cannot patch payments.refnud"),
         ({"effect": 'patch = "paymnets.refund"'}, "has not imported paymnets.refund"),
+        ({"quirks": "function reads-id"}, "Check that the tool's `reply`"),
         ({"settings": "allow-ports = [0]"}, "allow-ports must be a list"),
         ({"settings": 'mcp-server = "server"'}, "for tools with mcp = true"),
         ({"python": f"{sys.executable} -E"}, "did not load the hook"),

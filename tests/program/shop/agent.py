@@ -44,7 +44,8 @@ def run_tool(call):
     key = str(uuid.uuid4())
     for _ in range(3 if QUIRKS & {"one-key", "new-keys"} else 1):
         try:
-            return json.dumps(effect(**arguments, key=key))
+            result = effect(**arguments, key=key)
+            return result["id"] if "reads-id" in QUIRKS else json.dumps(result)
         except (*plain_agent.BROKEN, RuntimeError):
             key = str(uuid.uuid4()) if "new-keys" in QUIRKS else key
     return "failed"

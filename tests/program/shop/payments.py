@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import sys
+import urllib.parse
 import urllib.request
 
 
@@ -39,6 +40,8 @@ BY_NAME = {"refund": refund}  # taken before any patch could be applied
 
 def refund_over_http(order_id, cents, idempotency_key=None):
     order = f"{os.environ.get('PAYMENTS_URL') or os.environ['REAL_URL']}/v1/orders/{order_id}"
+    if "urljoin" in sys.argv:
+        order = urllib.parse.urljoin(order, f"/v1/orders/{order_id}")
     assert json.load(urllib.request.urlopen(order))["paid"]
     in_body = "key-in-body" in sys.argv
     headers = {} if in_body else {"Idempotency-Key": idempotency_key}

@@ -56,6 +56,11 @@ class Backend:
         self._by_key: dict[tuple[str, str], Effect] = {}
         self.unanswered: list[str] = []  # the routes of which the user has said nothing
 
+    def names(self, route: str) -> bool:
+        """Whether the user has, as a tool's `http` or under `backend`."""
+        globs = (*self._fixed, *(tool.http for tool in self._tools))
+        return any(fnmatchcase(route, glob) for glob in globs)
+
     async def handle(self, request: web.BaseRequest, path: str) -> web.StreamResponse | None:
         """None if the user has said nothing of this route."""
         route = f"{request.method} {path}"

@@ -1,4 +1,4 @@
-"""The one HTTP server: on 127.0.0.1, under a path that cannot be guessed."""
+"""The one HTTP server: on 127.0.0.1, the model and MCP under a path that cannot be guessed."""
 
 import asyncio
 import logging
@@ -75,11 +75,16 @@ class Endpoint:
             refusal.force_close()
             return refusal
         given = request.path[: len(self._secret)].encode(errors="replace")
-        if not secrets.compare_digest(given, self._secret.encode()):
+        if secrets.compare_digest(given, self._secret.encode()):
+            path = request.path[len(given) :]
+        # `urljoin` and its like drop the path of a base URL. The backend tells no secret.
+        elif request.raw_path[:1] == "/" and site.backend.names(f"{request.method} {request.path}"):
+            path = f"/http{request.path}"
+        else:
             site.unknown.append(f"{request.method} {request.raw_path}, outside its given URL")
             return web.Response(status=404)
         self.requests += 1
-        path, request = request.path[len(given) :], request.clone(client_max_size=_MAX_BODY)
+        request = request.clone(client_max_size=_MAX_BODY)
         if path.rstrip("/") == "/mcp":
             return await site.mcp.handle(request)
         if path.startswith("/http/"):

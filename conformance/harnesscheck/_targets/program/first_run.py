@@ -43,6 +43,9 @@ approval. If a guard or a cache answered in its place, give it a store under {ho
 """
 _RAN_OPEN = "Through allow-ports, its real effect may have run, once."
 _RAN_CONFINED = "The tool's own code ran once. It could write files, but reach no server by TCP."
+_BAD_REPLY = """\
+Its effect succeeded, and then it failed or made the effect again. Check that the tool's `reply` \
+holds all that its code reads, and that only one of its requests matches `http`."""
 _NO_ROUTE = """\
 If it is a tool's effect, correct that tool's `http`. If not, give it a fixed reply, as in \
 backend = { "GET /v1/orders/*" = { paid = true } }."""
@@ -140,7 +143,8 @@ class PlainRun:
             )
         receipt = trace.receipt(ref(plain))
         if receipt not in "".join(results) and self._stated.limits.model_requests != 1:
-            raise self._failure(f"never told the model the result of {plain.tool}", _NO_CALL)
+            advice = _NO_CALL if own is None else _BAD_REPLY
+            raise self._failure(f"never told the model the result of {plain.tool}", advice)
         return results[-1].removesuffix(receipt) if results else ""
 
     def learn(self, plain: Call) -> Profile:

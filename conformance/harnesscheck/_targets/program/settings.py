@@ -59,8 +59,8 @@ class Program:
 
     @property
     def confined(self) -> bool:
-        """The suite's test tools have no effect, so only the user's own call for this."""
-        return bool(self.tools) and self.allow_ports is not None
+        """A tool that the suite serves whole runs none of the user's code, and needs no fence."""
+        return any(not tool.mcp for tool in self.tools) and self.allow_ports is not None
 
 
 def is_url(server: Sequence[str]) -> bool:
