@@ -2,9 +2,11 @@
 
 import json
 import random
+import re
 
 import pytest
 
+from harnesscheck._cli import main
 from tests.audit.spans import (
     CLEAN,
     SUSPECT,
@@ -208,6 +210,27 @@ def test_a_flag_or_the_settings_make_a_tool_idempotent(audit, tmp_path):
     assert audit(twice, "--idempotent", "pay", "--idempotent", "other").verdict == CLEAN
     (tmp_path / "pyproject.toml").write_text('[tool.harnesscheck]\nidempotent = ["pay"]')
     assert audit(twice).verdict == CLEAN
+
+
+@pytest.mark.parametrize(("amount", "verdict"), [("5.0", TWICE), ("5e0", TWICE), ("5.5", CLEAN)])
+def test_a_number_is_the_same_however_it_is_written(audit, amount, verdict):
+    again = run(3, arguments=f'{{"amount": {amount}}}')
+    assert audit([otlp(run(2), again)]).verdict == verdict
+
+
+def test_an_agent_toml_says_which_tools_are_idempotent(audit, tmp_path, capsys):
+    twice = [otlp(run(2), run(3))]
+    tool = "[tools.{}]\nidempotent = {}\nmcp = true\nexamples = [{{ order = 1 }}]\n"
+    for name, pay in (("safe", "true"), ("unsafe", "false")):
+        tools = tool.format("pay", pay) + tool.format("mail", "false")
+        (tmp_path / f"{name}.toml").write_text(f'command = "agent {{prompt}}"\n{tools}')
+    assert audit(twice).verdict == TWICE
+    assert main(["audit", "safe.toml", "input"]) == 0
+    (tmp_path / "pyproject.toml").write_text('[tool.harnesscheck]\ntarget = "safe.toml"')
+    assert audit(twice).verdict == CLEAN
+    assert main(["audit", "input", "unsafe.toml"]) == 1
+    assert main(["audit", "safe.toml"]) == main(["audit", "input", "lost.toml"]) == 2
+    assert re.search(r"(?s)name what to audit.*cannot read lost.toml", capsys.readouterr().err)
 
 
 def test_missing_evidence_is_named_and_is_no_pass(audit):

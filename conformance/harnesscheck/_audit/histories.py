@@ -138,8 +138,14 @@ def in_doubt(result: str) -> bool:
 def normal(arguments: str) -> str:
     """One short text for equal arguments, however they were spelled."""
     with suppress(ValueError, RecursionError):
-        arguments = canonical(json.loads(arguments))
+        arguments = canonical(json.loads(arguments, parse_float=_number))
     if len(arguments) <= _SHOWN:
         return arguments
     digest = blake2b(arguments.encode(errors="replace"), digest_size=8).hexdigest()
     return f"{arguments[: _SHOWN - 21]}... #{digest}"
+
+
+def _number(text: str) -> int | float:
+    """A model that asks again may write 12.0 for 12, and so may a framework that validates."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number

@@ -3,7 +3,7 @@
 import argparse
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,12 +17,16 @@ from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import write_json
 from harnesscheck._core.text import printable
 from harnesscheck._reporting.terminal import ProgressLine, paint, wants_colour
+from harnesscheck._targets.program import settings
 
 _EPILOG = """\
 Files are told apart by their content, and gzip is unpacked. In a folder,
 hidden files are skipped, and a file of another kind is only noted, unless its
 name says that it holds data (.json, .gz, .pb and the like). A damaged line is
 named, and the rest is read; in a session log it ends that log's audit.
+
+A tool is also idempotent if [tool.harnesscheck] lists it under `idempotent`, or
+if an agent.toml says so: one named among the files, or else the `target` there.
 
 A session log's header says which tools were idempotent, so there --idempotent
 only silences suspects.
@@ -67,7 +71,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    idempotent = frozenset((*args.idempotent, *load_config(Path.cwd()).idempotent))
+    programs = [path for path in args.log if _is_toml(path)]
+    paths = [path for path in args.log if path not in programs]
+    if not paths:
+        raise UsageError(f"{programs[0]} only says which tools are idempotent; name what to audit")
+    idempotent = frozenset((*args.idempotent, *_idempotent_in_settings(programs)))
     if args.json and files.holds_evidence(args.json):  # as in `--json traces/*.json`
         raise UsageError(f"--json would overwrite {args.json}, which seems to be an input")
     out = sys.stderr if args.json == "-" else sys.stdout
@@ -85,15 +93,28 @@ def run(args: argparse.Namespace) -> int:
             show(report.row(entry))
 
         log = partial(audit_log, idempotent=idempotent, began=began, listed=listed)
-        found = reading.audit(args.log, idempotent, log, progress.show)
+        found = reading.audit(paths, idempotent, log, progress.show)
     if args.json:
         write_json(args.json, report.as_json(found))
     if not found.counts["conversation"] and found.status == 2:
         raise UsageError(report.complaint(found))
     colour = partial(paint, enabled=out is sys.stdout and wants_colour())
-    for line in report.as_text(found, args.log, colour):
+    for line in report.as_text(found, paths, colour):
         print(line, file=out)
     return found.status
+
+
+def _is_toml(path: str) -> bool:
+    """By its name, as `verify` knows an agent.toml. `*` may bring pyproject.toml along."""
+    return path.lower().endswith(".toml") and Path(path).name != "pyproject.toml"
+
+
+def _idempotent_in_settings(programs: Sequence[str]) -> Iterator[str]:
+    """By pyproject.toml, and by each agent.toml that is named, or else is the target there."""
+    config = load_config(Path.cwd())
+    yield from config.idempotent
+    for path in programs or filter(_is_toml, [config.target or ""]):
+        yield from (tool.name for tool in settings.load(path).tools if tool.idempotent)
 
 
 @contextmanager

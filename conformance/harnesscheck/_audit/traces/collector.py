@@ -8,9 +8,18 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
 from operator import itemgetter
 
-from harnesscheck._audit.traces.conventions import AGENT, CANCELLED, MODEL, OTHER, TOOL, Span
+from harnesscheck._audit.traces.conventions import (
+    AGENT,
+    CANCELLED,
+    MODEL,
+    OTHER,
+    TOOL,
+    Span,
+    as_span,
+)
 
 _BATCH = 5_000
+_UNSAID = Span("", "", "")[4:]  # of a span that matters only as a parent
 
 
 class Groups:
@@ -32,7 +41,11 @@ class Groups:
         self._flush()
         rows = self._database.execute("SELECT key, body FROM span ORDER BY key")
         for key, group in groupby(rows, itemgetter(0)):
-            spans = [Span(*fields) for _, body in group for fields in marshal.loads(body)]
+            spans = [
+                as_span(fields if len(fields) > 4 else fields + _UNSAID)
+                for _, body in group
+                for fields in marshal.loads(body)
+            ]
             yield key.decode(errors="surrogatepass"), spans
 
     def close(self) -> None:
@@ -78,9 +91,7 @@ def _of_interest(trace: str, spans: list[Span]) -> Iterator[Span]:
             outer.add(wrapper.id)
             span = _merged(wrapper, span)
         conversation = only or span.conversation or conversation
-        kept.append(
-            Span._make((span.id, span.parent, conversation, *span[3:-3], trace, agent, cut_off))
-        )
+        kept.append(as_span((*span[:2], conversation, *span[3:-3], trace, agent, cut_off)))
     kept = [span for span in kept if span.id not in outer] if outer else kept
     orphans = [span for span in kept if span.parent and span.parent not in by_id]
     return iter(_without_strays(kept, orphans) if orphans else kept)

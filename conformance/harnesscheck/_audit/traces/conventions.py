@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from harness_spec import Json
@@ -69,6 +70,10 @@ class Span(NamedTuple):
     trace: str = ""
     agent: str = ""  # the nearest agent span above it
     cut_off: bool = False  # its trace has no root, as after a kill, or one that was cancelled
+
+
+# From all of its fields, without the Python call that `Span(...)` and `_make` cost.
+as_span: Callable[[tuple[object, ...]], Span] = partial(tuple.__new__, Span)
 
 
 def read(span: Exported, file: int, line: int, idempotent: Collection[str]) -> Span:
