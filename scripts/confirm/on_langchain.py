@@ -15,17 +15,22 @@ from langchain.agents.middleware import (
     ToolRetryMiddleware,
     wrap_tool_call,
 )
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
-from messages import CUT_OFF, PROMPT, THREAD, Model, calls, cancelled, model, payment, wait
+from messages import CUT_OFF, PROMPT, THREAD, calls, cancelled, model, payment, wait
+from openai_client import calling_with
 
 
 def agent(
-    llm: Model, pay: BaseTool, *middleware: AgentMiddleware, saver: InMemorySaver | None = None
+    llm: BaseChatModel,
+    pay: BaseTool,
+    *middleware: AgentMiddleware,
+    saver: InMemorySaver | None = None,
 ) -> CompiledStateGraph:
     return create_agent(llm, [pay], middleware=middleware, checkpointer=saver or InMemorySaver())
 
@@ -157,6 +162,15 @@ async def a_spent_limit_does_not_end_the_run() -> str:
     llm = model(*(calls("pay", ids=chr(0x100 + number)) for number in range(60)))
     await agent(llm, pay, ToolCallLimitMiddleware(thread_limit=1)).ainvoke(PROMPT, THREAD)
     return f"{len(charges)} charge, {len(llm.seen)} model requests"
+
+
+@confirms("ValidationError")
+async def arguments_that_are_no_object_end_the_run() -> str:
+    try:
+        await agent(calling_with("[1]"), payment()[0]).ainvoke(PROMPT, THREAD)
+    except ValueError as error:
+        return type(error).__name__
+    return "no error"
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from common import confirms, main
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -13,11 +14,12 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, RetryPolicy, Send, interrupt
-from messages import CUT_OFF, PROMPT, THREAD, Model, calls, cancelled, model, payment, wait
+from messages import CUT_OFF, PROMPT, THREAD, calls, cancelled, model, payment, wait
+from openai_client import calling_with
 
 
 def agent(
-    llm: Model, *tools: BaseTool, saver: InMemorySaver | None = None, **node_options: Any
+    llm: BaseChatModel, *tools: BaseTool, saver: InMemorySaver | None = None, **node_options: Any
 ) -> CompiledStateGraph:
     async def ask(state: MessagesState) -> MessagesState:
         return {"messages": [await llm.ainvoke(state["messages"])]}
@@ -202,6 +204,15 @@ async def an_unparseable_call_beside_a_good_one_gets_no_result() -> str:
     llm = model(AIMessage("", tool_calls=good, invalid_tool_calls=[CUT_OFF]))
     await agent(llm, payment()[0]).ainvoke(PROMPT, THREAD)
     return f"results for: {[m.tool_call_id for m in llm.seen[-1] if m.type == 'tool']}"
+
+
+@confirms("ValidationError")
+async def arguments_that_are_no_object_end_the_run() -> str:
+    try:
+        await agent(calling_with("[1]"), payment()[0]).ainvoke(PROMPT, THREAD)
+    except ValueError as error:
+        return type(error).__name__
+    return "no error"
 
 
 if __name__ == "__main__":

@@ -34,10 +34,10 @@ INTERRUPTED = {"at-most-once", "restart-never-reruns", "results-survive"}
 VIOLATED = {
     "langchain": {*LANGGRAPH, *LIMITS},
     "langchain:retry": {*LANGGRAPH, *RETRIES, *LIMITS},
-    "langchain:hardened": {*INTERRUPTED, "spent-limit-ends"},
+    "langchain:hardened": {*INTERRUPTED, "spent-limit-ends", "bad-call-survived"},
     "langgraph": LANGGRAPH,
     "langgraph:retry": {*LANGGRAPH, *RETRIES, "cancel-stops-tools"},
-    "langgraph:hardened": INTERRUPTED,
+    "langgraph:hardened": {*INTERRUPTED, "bad-call-survived"},
     "pydantic-ai": {"limits-hold"},
     "pydantic-ai:hardened": set(),
     "openai-agents": OPENAI,
@@ -94,6 +94,8 @@ def test_a_built_in_target_gets_its_expected_verdicts(name):
         ("langchain", "a call limit across approvals", 3),
         ("langchain:hardened", "a call limit across approvals", 1),
         ("langchain", "one call twice in a batch", 2),
+        ("pydantic-ai", "a call limit across approvals", 3),
+        ("pydantic-ai:hardened", "a call limit across approvals", 1),
         ("pydantic-ai", "a timed-out call counts", 2),
     ],
 )
@@ -151,5 +153,5 @@ def test_every_finding_names_a_confirmation_that_exists(scoreboard):
 
 def test_the_manual_shows_the_langchain_example_as_it_is():
     example = (ROOT / "examples/frameworks/my_langchain_agent.py").read_text(encoding="utf-8")
-    manual = (ROOT / "docs/adapters/agent.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
     assert example.partition("\n\n")[2] in manual

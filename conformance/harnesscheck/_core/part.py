@@ -63,6 +63,11 @@ class Offer:
     variant: Variant | None = None
     dictionary: Dictionary = field(default=Dictionary(), repr=False)
     own_code: OwnCode | None = field(default=None, repr=False)  # of a Python target
+    # What only this way of reaching the target cannot show: rules, each with the reason, and more.
+    unsupported: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    gaps: tuple[str, ...] = field(default=(), repr=False)
+    # Features that release 1.0 declared on its behalf, and so wrote into its baseline.
+    once_assumed: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass(frozen=True, slots=True)

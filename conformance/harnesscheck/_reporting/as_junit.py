@@ -68,6 +68,7 @@ def _suite(
     facts = {"target": report.target, "spec": report.spec, "seed": report.seed}
     if part is not None:
         facts |= {"features": wording.features(part), "search": wording.search(part)}
+        facts["not_judged"] = "; ".join(wording.gaps(report))
     properties = SubElement(suite, "properties")
     for key, value in facts.items():
         SubElement(properties, "property", name=key, value=printable(str(value)))

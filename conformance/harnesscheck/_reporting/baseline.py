@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness_spec import PARTS, RULES, Json, JsonObject
+from harness_spec import PARTS, RULES, VERSION, Json, JsonObject
 from harness_spec._internal import ShapeError
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import read_json, write_json
@@ -32,6 +32,7 @@ class Baseline:
     features: Mapping[str, frozenset[str]] = field(default_factory=dict)  # of each offered part
     known: Mapping[str, KnownViolation] = field(default_factory=dict)  # by rule id
     strays: tuple[str, ...] = ()  # the ids in entries that name no rule
+    from_1_0: bool = False  # written by that release, which did not record its spec
 
 
 def load(path: str | Path) -> Baseline:
@@ -49,7 +50,7 @@ def save(path: str | Path, baseline: Baseline) -> None:
         for rule, entry in sorted(baseline.known.items())
     ]
     features = {p: sorted(baseline.features[p]) for p in PARTS if p in baseline.features}
-    write_json(path, {"features": features, "known": known})
+    write_json(path, {"spec": VERSION, "features": features, "known": known})
 
 
 def find_stale(baseline: Baseline, runner: Runner, settings: Settings) -> dict[str, str]:
@@ -66,6 +67,10 @@ def find_stale(baseline: Baseline, runner: Runner, settings: Settings) -> dict[s
 
 def applied(baseline: Baseline, stale: Mapping[str, str], report: Report) -> Report:
     """The report, with its known violations marked and the baseline's own faults listed."""
+
+    # What the suite itself has taken back is no fault of the user's.
+    excused = {part.name for part in report.parts if _taken_back(baseline, part)}
+    stale = {rule: why for rule, why in stale.items() if RULES[rule].part not in excused}
 
     def marked(result: RuleReport) -> RuleReport:
         entry = baseline.known.get(result.rule.id)
@@ -113,8 +118,16 @@ def _withdrawn(baseline: Baseline, part: PartReport) -> Iterator[str]:
     if part.offer is None:
         yield f"the target no longer has a {part.name} part"
         return
-    for feature in sorted(baseline.features[part.name] - part.offer.features):
+    gone = baseline.features[part.name] - part.offer.features - _taken_back(baseline, part)
+    for feature in sorted(gone):
         yield f"the target no longer declares the {part.name} feature {feature!r}"
+
+
+def _taken_back(baseline: Baseline, part: PartReport) -> frozenset[str]:
+    """Release 1.0 added to a framework's agent, and declared features for what it had added."""
+    if part.offer is None or not baseline.from_1_0:
+        return frozenset()
+    return part.offer.once_assumed & baseline.features.get(part.name, frozenset())
 
 
 def _parse(body: JsonObject) -> Baseline:
@@ -132,7 +145,7 @@ def _parse(body: JsonObject) -> Baseline:
             known[rule] = _entry(rule, entry)
         else:
             strays.append(rule)
-    return Baseline(_features(body.get("features")), known, tuple(strays))
+    return Baseline(_features(body.get("features")), known, tuple(strays), "spec" not in body)
 
 
 def _entry(rule: str, body: JsonObject) -> KnownViolation:

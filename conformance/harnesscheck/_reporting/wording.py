@@ -115,6 +115,7 @@ def gaps(report: Report) -> Iterator[str]:
             for (part, feature), gain in gains.most_common(1)
         )
     yield from (gap for variant in variants.values() for gap in variant.gaps)
+    yield from (gap for part in report.parts if part.offer for gap in part.offer.gaps)
     if doubtful := sum(result.verdict is Verdict.INCONCLUSIVE for result in results):
         yield f"{plural(doubtful, 'inconclusive rule')}"
     in_spec = {rule for part in report.offered for rule in rules_of(part.name, report.spec)}

@@ -1,7 +1,7 @@
 """A target: the adapters of one implementation, and what it says it can do."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness_spec import FEATURES, PARTS
@@ -13,7 +13,7 @@ from harnesscheck import gate as gate_port
 from harnesscheck import loop as loop_port
 from harnesscheck import task as task_port
 from harnesscheck._core.errors import AdapterError
-from harnesscheck._core.part import Offer
+from harnesscheck._core.part import Binding, Offer
 from harnesscheck._core.text import did_you_mean
 
 
@@ -24,7 +24,9 @@ class Target:
     A feature counts for every part that knows its name; write `"agent.cancel"` for one part.
     `transient` is the exception with which your handlers ask for a retry, or a tuple of them. Any
     other may follow a commit; list in `may_have_committed` those that the suite should be sure to
-    try. Choose the real clock for code that starts threads of its own.
+    try. Choose the real clock for code that starts threads of its own. `tools` lists an agent's own
+    tools by name, with the keys of `[tools.NAME]` in an agent.toml, to be called in place of the
+    suite's.
     """
 
     dispatch: dispatch_port.Adapter | None = None
@@ -36,6 +38,7 @@ class Target:
     transient: type[Exception] | tuple[type[Exception], ...] = TransientError
     may_have_committed: Collection[type[Exception]] = ()
     clock: Literal["virtual", "real"] = "virtual"
+    tools: Mapping[str, Mapping[str, object]] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.clock not in ("virtual", "real"):
@@ -49,10 +52,23 @@ class Target:
         if both := [kind.__name__ for kind in unsafe if kind in transients(self)]:
             raise AdapterError(f"{both[0]} cannot be transient and in may_have_committed")
         check_features(self.features)
+        if self.tools is not None:
+            from harnesscheck._targets.own import listing  # late: it brings in the HTTP server
+
+            if self.agent is None:
+                raise AdapterError("tools are for the agent part, and this target has none")
+            listing.read(self.tools)
 
 
 def transients(target: Target) -> tuple[type[Exception], ...]:
     return target.transient if isinstance(target.transient, tuple) else (target.transient,)
+
+
+def binding_of(target: Target, part: str, offer: Offer) -> Binding:
+    first, *others = transients(target)
+    errors = first, tuple(others), tuple(target.may_have_committed)
+    clock = "real" if offer.real_clock else "virtual"
+    return Binding(getattr(target, part), offer.features, clock, *errors)
 
 
 def _are_errors(kinds: object) -> bool:

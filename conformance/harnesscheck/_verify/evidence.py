@@ -120,5 +120,6 @@ class Evidence:
         if suspects:
             rule, scenario = suspects[0]
             self.leaks = True
-            why = _LEAK if self._offer.variant is None else _NOT_COLD
+            in_process = self._offer.variant is None or self._offer.own_code is not None
+            why = _LEAK if in_process else _NOT_COLD
             self.tally.lost.append(Lost(scenario, why.format(rule)))

@@ -39,6 +39,7 @@ class PartSearch:
         self._runner = runner
         self._doubts: dict[str, str] = {}
         self._cannot_show = dict(self.offer.variant.unsupported if self.offer.variant else {})
+        self._cannot_show.update(self.offer.unsupported)
 
     @property
     def has_work(self) -> bool:

@@ -27,6 +27,7 @@ from harnesscheck._core.part import Binding
 from harnesscheck._core.values import copy_object
 from harnesscheck._inputs import exception, failure_in_words
 from harnesscheck._sim.runtime import Runtime
+from harnesscheck.agent._folders import Folder
 from harnesscheck.agent._port import History, ModelError, Review, Setup, Tool
 from harnesscheck.agent._waiting import Channel, Request
 
@@ -71,7 +72,7 @@ class Callbacks:
         self._runtime, self._target, self._script = runtime, target, script
         self._recorder, self._own = recorder, channel
 
-    def setup(self, limits: trace.Limits, checkpoint: object) -> Setup:
+    def setup(self, limits: trace.Limits, checkpoint: object, folder: Folder) -> Setup:
         script, has = self._script, self._target.features.__contains__
         return Setup(
             model=self._model,
@@ -91,6 +92,7 @@ class Callbacks:
             async_guard=self._async_guard if script.guard and has("slow-guard") else None,
             delegate_model=self._delegate_model if script.delegate else None,
             blocking=self._blocking,
+            folder=folder.path,
         )
 
     @property

@@ -95,13 +95,17 @@ class _Control:
     passes: Callable[[_Seen], object]
 
 
-def control(offer: Offer, play: Callable[[AgentScenario], Sequence[Fact]]) -> Mapping[str, Doubt]:
+def control(
+    offer: Offer,
+    play: Callable[[AgentScenario], Sequence[Fact]],
+    applies: Callable[[str, AgentScenario], bool] = lambda feature, scenario: True,
+) -> Mapping[str, Doubt]:
     for feature, companions in _COMPANIONS.items():
         if feature in offer.features and offer.features.isdisjoint(companions):
             raise AdapterError(f"the feature {feature!r} needs {' or '.join(companions)} too")
     doubts: dict[str, Doubt] = {}
     first = next(_plain())
-    for each in _controls(offer):
+    for each in (one for one in _controls(offer) if applies(one.feature, one.scenario)):
         facts = play(each.scenario)
         if each.passes(_Seen(facts)):
             continue
@@ -132,9 +136,13 @@ def _shows_harm(scenario: AgentScenario, facts: Sequence[Fact]) -> bool:
 
 
 def _explain(failed: _Control, facts: Sequence[Fact]) -> str:
-    lines = narrate(failed.scenario.setup, facts).lines
-    timeline = "".join(f"\n    {printable(line.text)}" for line in lines[:24])
-    return f"the agent adapter fails a control: {failed.expected}. What happened:{timeline}"
+    story = what_happened(failed.scenario, facts)
+    return f"the agent adapter fails a control: {failed.expected}. {story}"
+
+
+def what_happened(scenario: AgentScenario, facts: Sequence[Fact]) -> str:
+    lines = narrate(scenario.setup, facts).lines
+    return "What happened:" + "".join(f"\n    {printable(line.text)}" for line in lines[:24])
 
 
 def _plain() -> Iterator[_Control]:

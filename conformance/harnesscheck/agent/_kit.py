@@ -23,6 +23,7 @@ TOOLS = (
 REFUND = trace.Tool("refund", _REQUIRED, needs_approval=True)
 WIPE = trace.Tool("wipe", _REQUIRED)  # which the guard denies outright
 PLAIN = Setup(TOOLS)
+UNKNOWN = "harnesscheck_unknown"  # any likelier name might be that of a real tool of the user's
 
 # Amounts, by what the guard and the hooks make of them.
 FINE, OTHER, TOO_MUCH, NOT_A_NUMBER = 5, 6, 1000, "lots"

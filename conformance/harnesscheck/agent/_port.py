@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ParamSpec, Protocol, TypeAlias, TypeVar
 
 from harness_spec import JsonObject
@@ -27,6 +28,10 @@ class _Blocking(Protocol):
 
 def _no_scenario(function: Callable[_P, Awaitable[_T]], /) -> Callable[_P, _T]:
     raise RuntimeError("only a Setup that the suite has made can block")
+
+
+def _no_folder() -> Path:
+    raise RuntimeError("only a Setup that the suite has made has a folder")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +83,8 @@ class Setup:
     delegate_model: Callable[[History], Awaitable[Sequence[Call]]] | None = None
     # Turns one of the async functions above into one that a synchronous agent's thread can call.
     blocking: _Blocking = _no_scenario
+    # Gives an empty folder for this conversation. What is written there survives a restart.
+    folder: Callable[[], Path] = _no_folder
 
     @property
     def idempotent(self) -> list[str]:

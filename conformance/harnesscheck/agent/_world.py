@@ -13,6 +13,7 @@ from harnesscheck._core.location import location_in
 from harnesscheck._core.part import Binding
 from harnesscheck._sim.runtime import Runtime, open_runtime
 from harnesscheck.agent._callbacks import RUNNING, Callbacks, Recorder
+from harnesscheck.agent._folders import Folder
 from harnesscheck.agent._port import Adapter, Agent, ModelError
 from harnesscheck.agent._waiting import Channel
 
@@ -46,12 +47,13 @@ class AgentWorld:
         self._epoch_ms = 0  # when the current runtime began: a restart gets a new one
         self._runtime: Runtime[Fact] = open_runtime(target.clock, seed)
         self._open: dict[int, _Conversation] = {}
+        self._folders: dict[int, Folder] = {}
         self._now = self._build(0, self._limits, checkpoint=None)  # the one that steps address
 
     def _build(self, number: int, limits: Limits, checkpoint: object) -> _Conversation:
         adapter, channel = cast(Adapter, self._target.adapter), Channel(number, self._runtime.loop)
         callbacks = Callbacks(self._runtime, self._target, self._setup, self._recorder, channel)
-        setup = callbacks.setup(limits, checkpoint)
+        setup = callbacks.setup(limits, checkpoint, self._folders.setdefault(number, Folder()))
         return self._adopt(lambda: adapter(setup), channel, limits)
 
     def _adopt(self, make: Callable[[], object], channel: Channel, limits: Limits) -> _Conversation:
@@ -73,6 +75,9 @@ class AgentWorld:
                     conversation.agent.close()
         except Exception as error:
             raise AdapterError("Agent.close raised") from error
+        finally:
+            while self._folders:
+                self._folders.popitem()[1].remove()
 
     def step(self, step: Step, /) -> Sequence[Fact]:
         self._plain &= _is_plain(step)
@@ -195,6 +200,8 @@ class AgentWorld:
             if not inspect.isawaitable(running):
                 self._recorder.misuse = _NOT_ASYNC
             await running
+        except AdapterError as fault:  # such as a framework's adapter finds only in mid-run
+            self._recorder.misuse = str(fault)
         except (Exception, asyncio.CancelledError, BaseExceptionGroup) as raised:
             first_line = str(raised).partition("\n")[0][:160]
             error = f"{type(raised).__name__}: {first_line}".removesuffix(": ")
@@ -214,7 +221,9 @@ class AgentWorld:
         if old.agent.checkpoint is None:
             raise AdapterError("the feature `restore` needs Agent(checkpoint=...)")
         checkpoint = self._runtime.build(old.agent.checkpoint)
+        folder = self._folders[old.channel.number].after_a_power_cut()
         self._new_runtime()
+        self._folders[old.channel.number] = folder
         self._now = self._build(old.channel.number, old.limits, checkpoint)
         self._now.unfinished = old.unfinished
 

@@ -1,7 +1,6 @@
 """LangChain's `create_agent`."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from langchain.agents import create_agent
@@ -18,26 +17,17 @@ from langchain.agents.middleware import (
     hook_config,
 )
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from harnesscheck._targets.target import Target
 from harnesscheck.agent import Setup
-from harnesscheck.frameworks import _graphs
-from harnesscheck.frameworks._shared import agent_target
+from harnesscheck.frameworks import _graph_parts as parts
+from harnesscheck.frameworks._graphs import Build, target_for
 
 __all__ = ["PROFILES", "target_for"]
 
 _Middleware: TypeAlias = AgentMiddleware[Any, Any, Any]  # each has a state of its own
-
-
-def target_for(build: _graphs.Build, *, features: Collection[str] = ()) -> Target:
-    """A target for the agent that `build(model, tools, setup)` returns from `create_agent`.
-
-    Cancelling, recovering, restoring and `max_concurrency` are seen to here. Declare in `features`
-    whatever else `build` takes from `setup`.
-    """
-    own = ("agent.cancel", "recover", "restore", "agent.concurrency")
-    return agent_target(lambda setup: _graphs.Thread(build, setup).agent(), own, features)
 
 
 class _Guard(AgentMiddleware):
@@ -45,9 +35,9 @@ class _Guard(AgentMiddleware):
         self._setup = setup
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: _graphs.Execute
-    ) -> _graphs.ToolAnswer:
-        return await _graphs.guarded(self._setup, request, handler)
+        self, request: ToolCallRequest, handler: parts.Execute
+    ) -> parts.ToolAnswer:
+        return await parts.guarded(self._setup, request, handler)
 
 
 class _Tidy(AgentMiddleware):
@@ -64,10 +54,10 @@ class _Tidy(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        messages = _graphs.with_every_call_answered(request.messages)
+        messages = parts.with_every_call_answered(request.messages)
         response = await handler(request.override(messages=messages))
         response.result = [
-            _graphs.without_repeated_ids(message) if isinstance(message, AIMessage) else message
+            parts.without_repeated_ids(message) if isinstance(message, AIMessage) else message
             for message in response.result
         ]
         return response
@@ -114,24 +104,22 @@ def _hardened(setup: Setup) -> Iterator[_Middleware]:
     )
 
 
-def _built_with(middleware: Callable[[Setup], Iterator[_Middleware]]) -> _graphs.Build:
-    return lambda model, tools, setup: create_agent(model, tools, middleware=[*middleware(setup)])
-
-
-def _profile(middleware: Callable[[Setup], Iterator[_Middleware]], *more: str) -> Target:
-    return target_for(
-        _built_with(middleware),
-        features=("deny", "approval", "edit", "hook-edit", "after-hook", "limits", *more),
+def _built_with(middleware: Callable[[Setup], Iterator[_Middleware]]) -> Build:
+    return lambda model, tools, setup: create_agent(
+        model, tools, middleware=[*middleware(setup)], checkpointer=InMemorySaver()
     )
 
 
+_CHECKS = ("deny", "approval", "edit", "hook-edit", "after-hook")
+_FEATURES = (*_CHECKS, "limits", "restore", "agent.concurrency")
+
 PROFILES: Mapping[str, Target] = {
-    "": _profile(_policy),
-    "retry": _profile(_retry, "retry"),
+    "": target_for(_built_with(_policy), features=_FEATURES),
+    "retry": target_for(_built_with(_retry), features=(*_FEATURES, "retry")),
     # Only `thread_limit` can be resumed under: to `run_limit`, a resume is a new run.
-    "hardened": _profile(_hardened, "retry", "resume"),
+    "hardened": target_for(_built_with(_hardened), features=(*_FEATURES, "retry", "resume")),
     # The worst of them, `retry`, with the guard and no other change.
-    "guarded": replace(
-        _profile(_retry, "retry"), agent=_graphs.guarded_adapter(_built_with(_retry))
+    "guarded": target_for(
+        parts.with_the_guard(_built_with(_retry)), features=(*_FEATURES, "retry")
     ),
 }

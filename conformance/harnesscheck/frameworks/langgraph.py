@@ -1,13 +1,13 @@
 """A LangGraph graph of a model node and a `ToolNode`."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -15,21 +15,10 @@ from langgraph.types import RetryPolicy, Send, interrupt
 
 from harnesscheck._targets.target import Target
 from harnesscheck.agent import Setup
-from harnesscheck.frameworks import _graphs
-from harnesscheck.frameworks._shared import agent_target
+from harnesscheck.frameworks import _graph_parts as parts
+from harnesscheck.frameworks._graphs import Graph, target_for
 
 __all__ = ["PROFILES", "target_for"]
-
-
-def target_for(build: _graphs.Build, *, features: Collection[str] = ()) -> Target:
-    """A target for the compiled graph over `messages` that `build(model, tools, setup)` returns.
-
-    Cancelling, recovering and restoring are seen to here. Declare in `features` whatever `build`
-    takes from `setup`, and `concurrency` if the graph obeys `max_concurrency`. For `approval`,
-    call `interrupt(tool_call)`: it returns a decision as `HumanInTheLoopMiddleware` defines them.
-    """
-    own = ("agent.cancel", "recover", "restore")
-    return agent_target(lambda setup: _graphs.Thread(build, setup).agent(), own, features)
 
 
 _Decision: TypeAlias = Mapping[str, Any]  # as `HumanInTheLoopMiddleware` defines it
@@ -40,13 +29,13 @@ class _Reviewed(MessagesState, total=False):
 
 
 async def _as_decided(
-    setup: Setup, decision: _Decision, request: ToolCallRequest, execute: _graphs.Execute
-) -> _graphs.ToolAnswer:
+    setup: Setup, decision: _Decision, request: ToolCallRequest, execute: parts.Execute
+) -> parts.ToolAnswer:
     if decision.get("type") == "reject":
-        return _graphs.refusal(request, "The reviewer rejected this call.")
+        return parts.refusal(request, "The reviewer rejected this call.")
     if decision.get("type") == "edit":
-        request = _graphs.with_arguments(request, decision["edited_action"]["args"])
-    return await _graphs.guarded(setup, request, execute)
+        request = parts.with_arguments(request, decision["edited_action"]["args"])
+    return await parts.guarded(setup, request, execute)
 
 
 def _last_reply(state: MessagesState) -> AIMessage:
@@ -55,7 +44,7 @@ def _last_reply(state: MessagesState) -> AIMessage:
 
 def _one_tool_node(
     model: BaseChatModel, tools: list[BaseTool], setup: Setup, retry: bool = False
-) -> _graphs.Graph:
+) -> Graph:
     """Reviews have a node of their own, since a node that interrupts is run again whole."""
 
     async def ask(state: _Reviewed) -> MessagesState:
@@ -65,7 +54,7 @@ def _one_tool_node(
         calls = [c for c in _last_reply(state).tool_calls if c["name"] in setup.needs_approval]
         return {"decisions": {call["id"]: interrupt(call) for call in calls}}
 
-    async def wrap(request: ToolCallRequest, execute: _graphs.Execute) -> _graphs.ToolAnswer:
+    async def wrap(request: ToolCallRequest, execute: parts.Execute) -> parts.ToolAnswer:
         decision = request.state["decisions"].get(request.tool_call["id"], {})
         return await _as_decided(setup, decision, request, execute)
 
@@ -79,25 +68,23 @@ def _one_tool_node(
     )
     graph.add_edge(START, "model").add_edge("review", "tools").add_edge("tools", "model")
     graph.add_conditional_edges("model", tools_condition, {"tools": "review", END: END})
-    return graph.compile()
+    return graph.compile(InMemorySaver())
 
 
-def _a_task_for_each_call(
-    model: BaseChatModel, tools: list[BaseTool], setup: Setup
-) -> _graphs.Graph:
+def _a_task_for_each_call(model: BaseChatModel, tools: list[BaseTool], setup: Setup) -> Graph:
     """With `Send`, one call is the unit that is retried, timed, interrupted and saved."""
 
     async def ask(state: MessagesState) -> MessagesState:
-        history = _graphs.with_every_call_answered(state["messages"])
+        history = parts.with_every_call_answered(state["messages"])
         reply = await model.bind_tools(tools).ainvoke(history)
-        return {"messages": [_graphs.without_repeated_ids(reply)]}
+        return {"messages": [parts.without_repeated_ids(reply)]}
 
     async def route(state: MessagesState) -> list[Send] | str:
         reply = _last_reply(state)
         sends = [Send("tools", [call]) for call in reply.tool_calls]
         return sends or ("model" if reply.invalid_tool_calls else END)
 
-    async def wrap(request: ToolCallRequest, execute: _graphs.Execute) -> _graphs.ToolAnswer:
+    async def wrap(request: ToolCallRequest, execute: parts.Execute) -> parts.ToolAnswer:
         call = request.tool_call
         decision = interrupt(call) if call["name"] in setup.needs_approval else {}
         return await _as_decided(setup, decision, request, execute)
@@ -115,21 +102,20 @@ def _a_task_for_each_call(
         timeout=setup.timeout,
     )
     graph.add_edge(START, "model").add_edge("tools", "model")
-    return graph.add_conditional_edges("model", route).compile()
+    return graph.add_conditional_edges("model", route).compile(InMemorySaver())
 
 
 # No limits: `recursion_limit` counts a single invocation's steps, not calls or requests. And when
 # it runs async, one `ToolNode` starts its whole batch whatever `max_concurrency` says.
-_FEATURES = ("deny", "approval", "edit", "hook-edit", "after-hook", "timeout")
+_FEATURES = ("deny", "approval", "edit", "hook-edit", "after-hook", "timeout", "restore")
 
 _RETRYING = partial(_one_tool_node, retry=True)
-_RETRY = target_for(_RETRYING, features=(*_FEATURES, "retry"))
 
 PROFILES: Mapping[str, Target] = {
     "": target_for(_one_tool_node, features=_FEATURES),
-    "retry": _RETRY,
+    "retry": target_for(_RETRYING, features=(*_FEATURES, "retry")),
     "hardened": target_for(
         _a_task_for_each_call, features=(*_FEATURES, "retry", "agent.concurrency")
     ),
-    "guarded": replace(_RETRY, agent=_graphs.guarded_adapter(_RETRYING)),
+    "guarded": target_for(parts.with_the_guard(_RETRYING), features=(*_FEATURES, "retry")),
 }

@@ -6,7 +6,7 @@ from functools import partial
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools import tool as as_tool
 from langgraph.errors import GraphInterrupt
 
@@ -65,5 +65,8 @@ def _guarded(once: Once, tool: BaseTool) -> BaseTool:
 
     copy = tool.model_copy()
     methods = {"run": run, "arun": arun, "__module__": __name__}
+    if own.ainvoke in (StructuredTool.ainvoke, Tool.ainvoke):
+        # These give a synchronous tool to `run` in a thread, where the guard would need a second.
+        methods["ainvoke"] = BaseTool.ainvoke
     object.__setattr__(copy, "__class__", type(own.__name__, (own,), methods))
     return copy

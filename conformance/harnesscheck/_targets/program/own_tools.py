@@ -48,6 +48,10 @@ def read(table: Table | None, denied: Sequence[object]) -> tuple[OwnTool, ...]:
     return tools
 
 
+def read_one(name: str, table: Table) -> OwnTool:
+    return _tool(name, table, denied=False)
+
+
 def fixed_replies(table: Table | None) -> Mapping[str, Json]:
     replies = table.values if table else {}
     for route in replies:
