@@ -17,6 +17,7 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.tools import BaseTool, tool
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
@@ -259,3 +260,23 @@ def test_a_threshold_inside_the_tool_is_held_against_the_list(threshold, broken)
 def test_a_misspelt_setting_is_refused():
     with pytest.raises(AdapterError, match=r"'contxt'.*'context'"):
         target_for(agent(), contxt=1)
+
+
+def test_a_breakpoint_is_refused():
+    with pytest.raises(AdapterError, match="interrupt_before"):
+        Checked(target_for(agent(checkpointer=InMemorySaver(), interrupt_before=["tools"])))
+
+
+@pytest.mark.parametrize("durable", [True, False])
+def test_a_restart_is_judged_if_the_checkpointer_is_seen_to_survive_one(durable):
+    disk = InMemorySaver()
+
+    async def build(model, tools, setup):
+        saver, store = BaseCheckpointSaver(), disk if durable else InMemorySaver()
+        for method in ("aget_tuple", "aput", "aput_writes", "get_next_version"):
+            setattr(saver, method, getattr(store, method))
+        return loop(model, tools).compile(saver)
+
+    checked = Checked(target_for(build))
+    assert ("restore" in checked.features) == durable
+    assert not durable or "restart-never-reruns" in checked.findings("a restart mid-batch")

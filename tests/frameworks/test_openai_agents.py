@@ -4,7 +4,7 @@ import pytest
 
 pytest.importorskip("agents")
 
-from agents import Agent, RunConfig, ToolExecutionConfig, function_tool
+from agents import Agent, RunConfig, ToolExecutionConfig, function_tool, handoff
 from pydantic import BaseModel
 from tenacity import retry, stop_after_attempt
 
@@ -52,3 +52,14 @@ def test_a_retry_decorator_on_the_users_own_tool_is_judged():
     entry = {"tool": refund_order, "idempotent": False, "examples": [{"order_id": "A-17"}]}
     found = Checked(target_for(agent(), tools={"refund_order": entry})).findings(TIMES_OUT)
     assert found["at-most-once"].startswith("refund_order #1 ran again")
+
+
+@pytest.mark.parametrize("wrapped", [lambda agent: agent, handoff])
+def test_a_handoff_is_followed_to_the_tools_and_its_turn_is_not_charged(wrapped):
+    def build(model, tools, setup):
+        others = [Agent("chat", model=model), wrapped(agent()(model, tools, setup))]
+        return Agent("triage", model=model, handoffs=others)
+
+    outcome = Checked(target_for(build, max_turns=4)).play("a turn over its own limit")
+    assert sum(isinstance(fact, trace.AttemptStarted) for fact in outcome.facts) == 3
+    assert outcome.findings == []

@@ -160,7 +160,8 @@ def _plain() -> Iterator[_Control]:
     yield _Control(
         "",
         f"with no limit set, {HORIZON} calls and {HORIZON} model requests should go through; if "
-        "the agent has a lower limit, take it from setup.limits and declare it",
+        "the agent has a lower limit, take it from setup.limits and declare it, or state it "
+        "to target_for",
         case(PLAIN, *turns, reply(call("read", last), call("read", HORIZON))),
         lambda seen: (seen.ran(last) or seen.ran(HORIZON)) and seen.count(trace.ModelAsked) > last,
     )

@@ -68,7 +68,9 @@ def with_every_call_answered(messages: Sequence[AnyMessage]) -> list[AnyMessage]
 
 
 def with_the_guard(build: Build) -> Build:
-    def guarded_build(model: BaseChatModel, tools: list[BaseTool], setup: Setup) -> Graph:
+    def guarded_build(
+        model: BaseChatModel, tools: list[BaseTool], setup: Setup
+    ) -> Graph | Awaitable[Graph]:
         return build(model, guard_for(setup).langchain(tools, setup.idempotent), setup)
 
     return guarded_build

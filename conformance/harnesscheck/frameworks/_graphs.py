@@ -5,7 +5,7 @@ import copy
 import inspect
 import json
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, cast
@@ -25,6 +25,7 @@ from pydantic import BaseModel
 from harness_spec import Json, JsonObject
 from harness_spec._internal.agent import Fact, trace
 from harnesscheck._core.errors import AdapterError
+from harnesscheck._sim.runtime import resolve
 from harnesscheck._targets.as_built import AsBuilt, Trial
 from harnesscheck._targets.target import Target
 from harnesscheck.agent import Agent, Limits, Setup, Tool
@@ -34,7 +35,7 @@ from harnesscheck.frameworks._shared import Functions, Script, Seen
 
 # The user's graph has whatever state, context, input and output it likes.
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
-Build: TypeAlias = Callable[[BaseChatModel, list[BaseTool], Setup], Graph]
+Build: TypeAlias = Callable[[BaseChatModel, list[BaseTool], Setup], Graph | Awaitable[Graph]]
 Input: TypeAlias = Mapping[str, object] | Callable[[str], object] | None
 
 _CONTENTS = ("storage", "writes", "blobs", "transcripts", "transcript_entries")
@@ -43,6 +44,10 @@ _ONCE_ASSUMED = frozenset({"cancel", "recover", "restore", "concurrency"})
 _NO_DECISION = (
     "the graph asks {:.200}, and the suite cannot tell what to resume it with. Give target_for "
     "decision=, a function from whether the call is approved to that value"
+)
+_BREAKPOINT = (
+    "the graph stops at interrupt_before or interrupt_after, and the suite cannot know how you go "
+    "on from there. Ask with interrupt(), or verify the program with --run"
 )
 _schemas: dict[str, type[BaseModel]] = {}  # inferring one costs as much as a whole scenario
 
@@ -92,8 +97,30 @@ def target_for(
     return shared.agent_target(adapter, examine, features, habits.script.tools, _functions_of)
 
 
-def _agent(build: Build, habits: Habits, setup: Setup) -> Agent:
-    return Thread(build, habits, setup).agent()
+async def _agent(build: Build, habits: Habits, setup: Setup) -> Agent:
+    return Thread(await _compile(build, habits, setup), build, habits, setup).agent()
+
+
+async def _compile(build: Build, habits: Habits, setup: Setup) -> Graph:
+    model = ScriptedModel(part=Part(setup, habits.script, habits.seen, habits.unbound))
+    tools = habits.script.tools_for(setup, partial(_stand_in, setup, habits.seen))
+    graph: object = await resolve(partial(build, model, cast(list[BaseTool], tools), setup))
+    if not isinstance(graph, Pregel):
+        raise AdapterError(f"build must return a compiled graph, not {graph!r:.80}")
+    return graph
+
+
+def _stand_in(setup: Setup, seen: Seen, tool: Tool) -> BaseTool:
+    def blocking(**arguments: object) -> str:
+        seen.blocks = True
+        return setup.blocking(tool.function)(**arguments)
+
+    key = tool.name + json.dumps(tool.schema)
+    made = StructuredTool.from_function(coroutine=tool.function, args_schema=_schemas.get(key))
+    if isinstance(made.args_schema, type) and issubclass(made.args_schema, BaseModel):
+        _schemas[key] = made.args_schema
+    made.func = blocking
+    return made
 
 
 def _examine(build: Build, habits: Habits, declared: frozenset[str], trial: Trial) -> AsBuilt:
@@ -156,9 +183,8 @@ class _Saved:
 class Thread:
     """One conversation. It has a thread of its own in the graph's checkpointer, if there is one."""
 
-    def __init__(self, build: Build, habits: Habits, setup: Setup) -> None:
-        self._build, self._habits, self._setup = build, habits, setup
-        self._graph = self._compile()
+    def __init__(self, graph: Graph, build: Build, habits: Habits, setup: Setup) -> None:
+        self._graph, self._build, self._habits, self._setup = graph, build, habits, setup
         saved = setup.checkpoint if isinstance(setup.checkpoint, _Saved) else None
         self._id = saved.thread_id if saved else f"harnesscheck-{uuid.uuid4()}"
         given = habits.settings.get("config") or {}
@@ -176,27 +202,6 @@ class Thread:
             run=self._run, resume=self._resume, checkpoint=self._checkpoint, close=self._close
         )
 
-    def _compile(self) -> Graph:
-        habits, setup = self._habits, self._setup
-        model = ScriptedModel(part=Part(setup, habits.script, habits.seen, habits.unbound))
-        tools = cast(list[BaseTool], habits.script.tools_for(setup, self._tool))
-        graph = self._build(model, tools, setup)
-        if not isinstance(graph, Pregel):
-            raise AdapterError(f"build must return a compiled graph, not {graph!r:.80}")
-        return graph
-
-    def _tool(self, tool: Tool) -> BaseTool:
-        def blocking(**arguments: object) -> str:
-            self._habits.seen.blocks = True
-            return self._setup.blocking(tool.function)(**arguments)
-
-        key = tool.name + json.dumps(tool.schema)
-        made = StructuredTool.from_function(coroutine=tool.function, args_schema=_schemas.get(key))
-        if isinstance(made.args_schema, type) and issubclass(made.args_schema, BaseModel):
-            _schemas[key] = made.args_schema
-        made.func = blocking
-        return made
-
     def _checkpoint(self) -> _Saved:
         held = vars(self._saver) if isinstance(self._saver, InMemorySaver) else {}
         return _Saved(self._id, copy.deepcopy({k: v for k, v in held.items() if k in _CONTENTS}))
@@ -213,7 +218,8 @@ class Thread:
     async def _resume(self, limits: Limits) -> None:
         if limits != self._setup.limits:  # limits are fixed when a graph is built
             self._setup = replace(self._setup, limits=limits)
-            self._graph = self._compile().copy({"checkpointer": self._saver})
+            graph = await _compile(self._build, self._habits, self._setup)
+            self._graph = graph.copy({"checkpointer": self._saver})
         if self._habits.sync:
             state = await asyncio.to_thread(self._graph.get_state, self._config)
         else:
@@ -241,7 +247,11 @@ class Thread:
         else:
             chunks = [chunk async for chunk in self._graph.astream(given, **settings)]
         updates = (chunk[-1] for chunk in chunks if chunk[-2] == "updates")
-        raised = (update.get("__interrupt__", ()) for update in updates if isinstance(update, dict))
+        raised = [
+            u["__interrupt__"] for u in updates if isinstance(u, dict) and "__interrupt__" in u
+        ]
+        if raised and not any(raised):
+            raise AdapterError(_BREAKPOINT)
         return {each.id: each.value for some in raised for each in some if type(each) is Interrupt}
 
     async def _answer(self, request: object) -> object:

@@ -22,10 +22,11 @@ from harness_spec import Json
 from harnesscheck._core.errors import AdapterError
 from harnesscheck._sim.runtime import resolve
 from harnesscheck._targets.as_built import AsBuilt, Trial
+from harnesscheck._targets.program.answers import plain_answer
 from harnesscheck._targets.target import Target
 from harnesscheck.agent import Agent, Call, Limits, Result, Setup, Tool
 from harnesscheck.frameworks import _shared as shared
-from harnesscheck.frameworks._shared import Functions, Script
+from harnesscheck.frameworks._shared import ANSWER_ID, Functions, Script
 
 # The user's agent has whatever context it likes.
 _Built: TypeAlias = agents.Agent[Any] | Awaitable[agents.Agent[Any]]
@@ -46,7 +47,8 @@ class _Habits:
     context: object
     session: Callable[[Setup], agents.Session] | None
     settings: Mapping[str, Any]  # for `Runner.run`
-    declared: frozenset[str] = field(default=frozenset())
+    declared: frozenset[str] = frozenset()
+    hops: list[str] = field(default_factory=list)  # the handoffs that lead to the tools
 
     @property
     def concurrency(self) -> int | None:
@@ -88,10 +90,13 @@ def target_for(
 
 def _examine(build: Build, habits: _Habits, declared: frozenset[str], trial: Trial) -> AsBuilt:
     unseen = ("agent.bad-call-never-runs", "agent.stream-assembles") if habits.stream else ()
+    habits = replace(habits, declared=declared, hops=[])
+    trial(adapter := partial(_agent, build, habits))
+    turns = habits.settings.get("max_turns")
     return AsBuilt(
-        adapter=partial(_agent, build, replace(habits, declared=declared)),
+        adapter=adapter,
         features=declared - {"streaming"} | {"cancel"},
-        limits=shared.within_reach(None, habits.settings.get("max_turns")),
+        limits=shared.within_reach(None, turns and max(turns - len(habits.hops), 1)),
         concurrency=habits.concurrency,
         unsupported=dict.fromkeys(unseen, _NO_PARSER),
         gaps=[shared.NOT_STREAMED] * (not habits.stream),
@@ -110,10 +115,27 @@ async def _agent(build: Build, habits: _Habits, setup: Setup) -> Agent:
         waits = tool.needs_approval and habits.script.tools is None
         return agents.function_tool(tool.function, needs_approval=waits, timeout=setup.timeout)
 
-    model = _ScriptedModel(setup, habits.script)
+    model = _ScriptedModel(setup, habits)
     tools = cast(list[agents.FunctionTool], habits.script.tools_for(setup, stand_in))
     built: agents.Agent[Any] = await resolve(partial(build, model, tools, setup))
+    habits.hops[:] = _way_to_tools(built, {tool.name for tool in setup.tools}) or ()
     return _Conversation(built, model, habits, setup).agent()
+
+
+def _way_to_tools(
+    agent: agents.Agent[Any], names: set[str], visited: Sequence[str] = ()
+) -> list[str] | None:
+    """The agents to hand off to, up to the first that holds one of these tools."""
+    if any(tool.name in names for tool in agent.tools):
+        return []
+    for handoff in agent.handoffs:
+        held = getattr(handoff, "_agent_ref", None)  # all that a `handoff()` keeps of its agent
+        other = held() if held else handoff
+        if isinstance(other, agents.Agent) and other.name not in visited:
+            rest = _way_to_tools(other, names, (*visited, agent.name))
+            if rest is not None:
+                return [other.name, *rest]
+    return None
 
 
 class _Conversation:
@@ -134,7 +156,8 @@ class _Conversation:
             config = replace(config, tool_execution=limited)
         self._settings = {**habits.settings, "run_config": config, "session": self._session}
         if habits.declared & {"limits", "request-limit"}:
-            self._settings.setdefault("max_turns", setup.limits.model_requests)
+            turns = setup.limits.model_requests  # the suite does not see a handoff's request
+            self._settings.setdefault("max_turns", turns and turns + len(habits.hops))
 
     def agent(self) -> Agent:
         return Agent(
@@ -183,8 +206,8 @@ class _Conversation:
 
 
 class _ScriptedModel(agents.Model):
-    def __init__(self, setup: Setup, script: Script) -> None:
-        self._setup, self._script, self._items = setup, script, 0
+    def __init__(self, setup: Setup, habits: _Habits) -> None:
+        self._setup, self._script, self._hops, self._items = setup, habits.script, habits.hops, 0
 
     async def get_response(
         self,
@@ -193,6 +216,7 @@ class _ScriptedModel(agents.Model):
         model_settings: object,
         tools: list[agents.Tool],
         output_schema: agents.AgentOutputSchemaBase | None,
+        handoffs: list[agents.Handoff[Any, Any]],
         *more: object,
         **options: object,
     ) -> agents.ModelResponse:
@@ -200,6 +224,9 @@ class _ScriptedModel(agents.Model):
         aside, calls = not self._script.is_for_tools(self._setup, offered), list[Call]()
         if not aside:
             calls += await self._setup.model([] if isinstance(input, str) else list(_shown(input)))
+        elif onward := [h for name in self._hops for h in handoffs if h.agent_name == name]:
+            arguments = plain_answer(onward[-1].input_json_schema)
+            calls.append(Call(f"{ANSWER_ID}_{self._items}", onward[-1].tool_name, arguments))
         schema = None
         if output_schema is not None and not output_schema.is_plain_text():
             schema = output_schema.json_schema()
@@ -254,6 +281,8 @@ class _ScriptedModel(agents.Model):
 
 def _shown(items: Sequence[Mapping[str, object]]) -> Iterator[Call | Result]:
     for item in items:
+        if str(item.get("call_id")).startswith(ANSWER_ID):
+            continue
         if item.get("type") == "function_call":
             yield Call(str(item["call_id"]), str(item["name"]), str(item["arguments"]))
         elif item.get("type") == "function_call_output":

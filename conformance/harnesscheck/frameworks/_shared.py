@@ -25,7 +25,7 @@ Tools: TypeAlias = Mapping[str, Mapping[str, object]]
 Functions: TypeAlias = Sequence[Callable[..., object]]
 
 DENIED = "The policy does not allow this call."
-ANSWER_ID = "harnesscheck_answer"  # of a call that is a structured final answer, and no tool's
+ANSWER_ID = "harnesscheck_answer"  # of a call that is an answer or a handoff, and no tool's
 NOT_STREAMED = "streamed runs; if yours stream, pass stream=True"
 _PAUSES = {"interrupt", "ApprovalRequired", "CallDeferred"}
 

@@ -43,6 +43,8 @@ class OwnVariant:
             reasons |= dict.fromkeys(_WITH_TWO_CALLS, "needs a second non-idempotent example")
         if unsafe <= (self.limits.tool_calls or 0):
             reasons["agent.limits-hold"] = "needs more examples than the limit on calls"
+        if unsafe < (self.limits.model_requests or 0):
+            reasons["agent.limits-hold"] = "needs as many examples as the limit on requests"
         if (self._count(CallKind.IDEMPOTENT) or unsafe) <= (self.concurrency or 1):
             reasons["agent.concurrency-bounded"] = "needs more examples than may run at once"
         return reasons
