@@ -51,7 +51,7 @@ def _init_program(path: Path, command: str | None) -> int:
     _create(path, starting_file(command, path))
     verify = shlex.join(["harnesscheck", "verify", path.as_posix()])
     print(printable(f"wrote {path}"), printable(f"run it:   {verify}"), sep="\n")
-    print("to have your own tools judged, uncomment each and say what stands in for its effect")
+    print("to check your own tools, first uncomment each that has an effect, and name the effect")
     return 0
 
 

@@ -23,7 +23,9 @@ GOOGLE_GEMINI_BASE_URL. If it reads another variable or a file, put {model_url} 
 or `files` in an agent.toml. It gets a clean environment and an empty home: give it there whatever \
 else it needs, or before the command, as in --run 'API_URL={http_url} python my_agent.py'."""
 _NO_TOOLS = """\
-Connect it to the MCP server at the URL in HARNESSCHECK_MCP_URL (streamable HTTP), or to the \
+To check its own tools, list them under [tools] in an agent.toml; `harnesscheck init agent.toml \
+--run COMMAND` writes them there, commented out.
+Or connect it to the MCP server at the URL in HARNESSCHECK_MCP_URL (streamable HTTP), or to the \
 command in HARNESSCHECK_MCP_COMMAND (stdio), and let it offer all of that server's tools, with \
 their descriptions. In an agent.toml these are {mcp_url} and {mcp_command}."""
 _NO_CALL = """\

@@ -76,7 +76,10 @@ def _tool(name: str, table: Table, denied: bool) -> OwnTool:
     if idempotent is None:
         raise UsageError(f"{where} must say whether it is safe to repeat: idempotent = false")
     if [bool(http), bool(patch), bool(mcp)].count(True) != 1:
-        raise UsageError(f"{where} needs exactly one of http, patch and mcp = true: its effect")
+        raise UsageError(
+            f"{where} needs exactly one of http, patch and mcp = true, to name its effect. "
+            "Leave out a tool that has none"
+        )
     if not (examples or guarded):
         raise UsageError(f'{where} needs arguments to try: examples = [{{ order_id = "A-17" }}]')
     if len({canonical(each) for each in (*examples, *guarded)}) < len(examples) + len(guarded):
