@@ -7,6 +7,7 @@ import argparse
 import json
 import multiprocessing
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -22,11 +23,13 @@ def main() -> int:
     ratios, faults = [], []
     print(page.hardware(), flush=True)
     for row in (row for row in (*ROWS, *FURTHER_ROWS) if row.name in args.only):
+        start = time.monotonic()
         figures = _in_a_fresh_process(row.module, row.name)
         ours, baseline = page.amounts(row, figures)
         print(
             f"{row.name:<15}{ours:>9} against {baseline:>9}  {figures.ratio:5.2f}x  "
-            f"target {row.target:g}x {page.verdict(row, figures)}  {figures.note}".rstrip(),
+            f"target {row.target:g}x {page.verdict(row, figures)}  "
+            f"(took {time.monotonic() - start:.0f} s)  {figures.note}".rstrip(),
             flush=True,
         )
         if row in ROWS:
@@ -50,7 +53,7 @@ def main() -> int:
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the nine ratios")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the first table's ratios")
     parser.add_argument("--page", action="store_true", help="rewrite docs/benchmarks.md's figures")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
     args = parser.parse_args()

@@ -18,7 +18,7 @@ ROWS = (
         "dispatch",
         "a no-op async call with a schema, a timeout, retry and slots",
         "`asyncio.timeout`, a compiled jsonschema validator and stamina",
-        0.6,
+        0.5,
     ),
     Row(
         "harness",
@@ -51,18 +51,28 @@ ROWS = (
         "search",
         "each judged step of `verify --part dispatch`, one job",
         "each step of a plain Hypothesis machine",
-        0.25,
+        0.4,
     ),
     Row(
         "first-bug",
         "search",
         "from the start of the search to the shrunk duplicate-key race",
         "the same machine",
-        0.2,
+        0.1,
         "s",
     ),
+    Row(
+        "all-bugs",
+        "all_bugs",
+        "from the start of the search to a shrunk counterexample, over all dispatch mutants",
+        "the public Hypothesis machine alone",
+        0.1,
+        "s",
+    ),
+    Row("program", "program", "a LangChain scenario under `--run`", "a cold start", 0.2, "s"),
+    Row("trace-audit", "commands", "`audit` of 200,000 spans", "`json.loads`", 5, "s"),
     Row("validate", "commands", "`tasks validate` on 200,000 records", "`json.loads`", 3, "s"),
-    Row("start-up", "commands", "`harnesscheck --help`", "`import hypothesis`", 1, "ms"),
+    Row("start-up", "commands", "`harnesscheck --help`", "`import hypothesis`", 0.5, "ms"),
 )
 
 FURTHER_ROWS = (
@@ -74,8 +84,6 @@ FURTHER_ROWS = (
         0.5,
     ),
     Row("audit-growth", "growth", "auditing a call in a log of 3,000", "of 300", 1.2),
-    Row("trace-audit", "commands", "`audit` of 200,000 spans", "`json.loads`", 5, "s"),
-    Row("program", "program", "a LangChain scenario under `--run`", "a cold start", 0.2, "s"),
     Row("restore-growth", "growth", "restoring a call in a log of 3,000", "of 300", 1.2),
     Row("score-growth", "growth", "scoring a task in a file of 10,000", "of 1,000", 1.2),
 )

@@ -26,7 +26,7 @@ def test_a_new_figure_replaces_its_own_line_and_no_other():
     changed = page.with_row(TEXT, ROWS[0], Figures(70e-6, 100e-6)).splitlines()
     (line,) = (new for old, new in zip(TEXT.splitlines(), changed, strict=True) if old != new)
     assert line.startswith("| `dispatch` |")
-    assert line.endswith("stamina: 100 µs | **0.70×** | 0.6×, missed |")
+    assert line.endswith("stamina: 100 µs | **0.70×** | 0.5×, missed |")
 
 
 def test_a_page_that_has_lost_a_row_is_refused():

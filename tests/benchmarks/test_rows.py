@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks import commands, dispatch, durable, growth, load, search, sessions
+from benchmarks import all_bugs, commands, dispatch, durable, growth, load, search, sessions
 from harnesscheck.dispatch._reference import adapter
 
 pytestmark = pytest.mark.slow
@@ -33,6 +33,10 @@ SMALL = [
 def test_a_row_gives_a_figure_for_each_side(row):
     figures = row()
     assert figures.ours > 0 and figures.baseline > 0
+
+
+def test_a_side_that_runs_out_of_time_on_a_mutant_counts_as_the_cap():
+    assert all_bugs.both_sides(1e-9, 0) == (1e-9, 1e-9)
 
 
 @pytest.mark.parametrize("build", [sessions.reference, *sessions.PEERS.values()])

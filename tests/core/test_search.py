@@ -1,7 +1,7 @@
 """The pipeline's own logic, apart from any judge."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import product, takewhile
 
 import pytest
 
@@ -11,7 +11,7 @@ from harnesscheck._core.part import Scenario
 from harnesscheck._search.run import SystemUnderTest
 from harnesscheck._search.shrink import Shrink
 from harnesscheck._search.tally import Charge, Tally
-from harnesscheck._search.units import Enumeration
+from harnesscheck._search.units import Enumeration, Walks, waves
 from harnesscheck._targets.in_process import InProcess
 from stateful_tests.dispatch.sound import Sound
 
@@ -87,3 +87,21 @@ def test_a_failure_that_does_not_recur_gives_no_counterexample():
 def test_charges_that_explain_each_other_do_not_both_vanish():
     tally = Tally(failing={Charge("x", ("y",)): [], Charge("y", ("x",)): []})
     assert tally.standing() == [Charge("x", ("y",))]
+
+
+@pytest.mark.parametrize("effort", ["normal", "deep"])
+def test_early_walks_change_the_order_of_the_search_and_none_of_its_scenarios(effort):
+    sut = SystemUnderTest.of(InProcess(Sound.target()), "dispatch")
+    plan = sut.part.plan(effort, sut.offer)
+
+    def work(plan):
+        units = [unit for wave in waves(sut.part, sut.offer, plan, 0, True) for unit in wave]
+        for unit in units:
+            yield from (
+                unit.numbers if type(unit) is Walks else [(unit.method, getattr(unit, "depth", 0))]
+            )
+
+    early, plain = list(work(plan)), list(work(replace(plan, early_walks=0)))
+    assert sorted(early, key=str) == sorted(plain, key=str)
+    before = takewhile(lambda item: item != ("enumerated", 3), early)
+    assert plan.early_walks <= sum(type(item) is int for item in before) < 2 * plan.early_walks

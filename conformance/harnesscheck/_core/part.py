@@ -170,6 +170,7 @@ class Plan:
     examples: int  # runs of the Hypothesis machine
     moves: int  # the most moves in a walk or a run
     fixed_units: int = 1  # the fixed cases are dealt out to this many, to run side by side
+    early_walks: int = 0  # where schedules are many: so many walks go before the longer ones
     scale: int = 0  # how many entries the scenarios at scale put into each store
 
 

@@ -4,7 +4,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import ClassVar
@@ -21,6 +21,7 @@ _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
 _ONE_STEERED_IN, _STEERED_PER_UNIT = 4, 300
 _CHANGED = 0.5
+_SECOND_BATCH = 5  # of early walks: it ends at this many times the first
 _SWEEP_UNITS = 2
 _FURTHEST, _BEYOND = 5, 10
 
@@ -198,7 +199,34 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
     if part.at_scale is not None and plan.scale:
         scenarios = part.at_scale(offer, _size(plan.scale, offer))
         result.append([AtScale(name, (scenario,)) for scenario in scenarios])
-    return result
+    return _with_early_walks(result, plan.early_walks) if plan.early_walks else result
+
+
+def _with_early_walks(whole: list[list[Unit]], count: int) -> list[list[Unit]]:
+    """The same scenarios. Most faults that two steps cannot show fall to the first few walks."""
+    plain = [unit for wave in whole for unit in wave if type(unit) is Walks]
+    few = -(-count // len(plain))
+    more = _SECOND_BATCH * few
+    first: list[Unit] = [replace(unit, numbers=unit.numbers[:few]) for unit in plain]
+    second: list[Unit] = [replace(unit, numbers=unit.numbers[few:more]) for unit in plain]
+    rest = [
+        [replace(u, numbers=u.numbers[more:]) if type(u) is Walks else u for u in wave]
+        for wave in whole
+    ]
+
+    def turn(wave: list[Unit]) -> int:
+        match wave:
+            case [Enumeration(depth=depth), *_]:
+                return 0 if depth <= 2 else 3 if depth < _SHARDED_FROM_DEPTH else 5
+            case [MachineRuns() | AtScale(), *_]:
+                return 6
+            case [Fixed(), *_]:
+                return 0
+            case [Sweep(), *_]:
+                return 2
+        return 1 if wave is first else 4
+
+    return sorted([first, second, *rest], key=turn)
 
 
 def _walks(name: str, offer: Offer, plan: Plan, seed: int) -> list[Unit]:
