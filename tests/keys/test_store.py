@@ -15,7 +15,7 @@ import pytest
 
 from harness_impl.dispatch import Call, Dispatcher, Error, Kind, Ok, Tool, TransientError
 from harness_impl.dispatch._store import Database, StoreError, _row, _table, database_at
-from harness_impl.dispatch._store._table import Claim, Row
+from harness_impl.dispatch._store._table import KeyClaim, StoredRow
 from harness_spec.dispatch._step import Stored
 from harnesscheck.dispatch._theorems.keys import may_swap
 from tests.dispatch.reference_support import Script, on_virtual_time
@@ -325,15 +325,15 @@ async def test_a_waiter_that_loses_the_store_is_told_that_the_outcome_is_unknown
 
 def test_the_swap_and_the_writes_are_those_that_the_theorem_assumes(store):
     def trial(table, status, owns, replacing):
-        mine = Claim(f"{status}/{owns}/{replacing}", "f", "me", "{}", 60)
+        mine = KeyClaim(f"{status}/{owns}/{replacing}", "f", "me", "{}", 60)
         owner = "me" if owns else "other"
         if status is not Stored.ABSENT:
-            table.claim(mine._replace(owner=owner), Row())
+            table.claim(mine._replace(owner=owner), StoredRow())
             table.write(mine.id, owner, status, None, 60)
         table.write(mine.id, "third", Stored.RESULT, None, 60)
         table.erase(mine.id, "third")
         assert table.read(mine.id).status is status
-        in_the_way = table.claim(mine, Row(replacing, owner=owner))
+        in_the_way = table.claim(mine, StoredRow(replacing, owner=owner))
         assert (in_the_way is None) == may_swap(status, owns, replacing)
         row = table.read(mine.id)
         assert (row.status, row.owner) == (

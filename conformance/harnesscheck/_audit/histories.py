@@ -32,7 +32,7 @@ class Kind(Enum):
     SEPARATED = "has a message between it and its result"
 
 
-class Fault(NamedTuple):
+class HistoryFault(NamedTuple):
     kind: Kind
     id: str
     tool: str
@@ -49,7 +49,7 @@ class Fault(NamedTuple):
         return f"the call {self.id:.60} to {self.tool:.60} {self.kind.value}"
 
 
-def faults(history: Sequence[Item], *, sent: bool, merges: bool) -> Iterator[Fault]:
+def faults(history: Sequence[Item], *, sent: bool, merges: bool) -> Iterator[HistoryFault]:
     """`sent`: a model was asked with this history, so it went on after its last item.
     `merges`: the provider takes several of the model's messages in a row for one reply.
     """
@@ -64,13 +64,13 @@ def faults(history: Sequence[Item], *, sent: bool, merges: bool) -> Iterator[Fau
             reply = None
             if call := waiting.pop(item.id, None):
                 if item.id in passed:
-                    yield Fault(Kind.SEPARATED, call.id, call.name, call.position)
+                    yield HistoryFault(Kind.SEPARATED, call.id, call.name, call.position)
             elif spare.get(item.id):
                 spare[item.id] -= 1
             elif call := made.get(item.id):
-                yield Fault(Kind.SECOND_RESULT, call.id, call.name, item.position)
+                yield HistoryFault(Kind.SECOND_RESULT, call.id, call.name, item.position)
             elif begun:
-                yield Fault(Kind.NO_CALL, item.id, "", item.position)
+                yield HistoryFault(Kind.NO_CALL, item.id, "", item.position)
             continue
         role = item.role if isinstance(item, Message) else "assistant"
         if role == "system":
@@ -82,13 +82,13 @@ def faults(history: Sequence[Item], *, sent: bool, merges: bool) -> Iterator[Fau
         if isinstance(item, ToolCall):
             earlier = waiting.get(item.id)
             if earlier and item.id in passed:
-                yield Fault(Kind.NO_RESULT, earlier.id, earlier.name, earlier.position)
+                yield HistoryFault(Kind.NO_RESULT, earlier.id, earlier.name, earlier.position)
             spare[item.id] = spare[item.id] + 1 if earlier and item.id not in passed else 0
             waiting[item.id] = made[item.id] = item
             passed.discard(item.id)
     for call in waiting.values():
         if sent or call.id in passed:
-            yield Fault(Kind.NO_RESULT, call.id, call.name, call.position)
+            yield HistoryFault(Kind.NO_RESULT, call.id, call.name, call.position)
 
 
 def suspects(history: Sequence[Item], idempotent: Collection[str]) -> Iterator[tuple[int, str]]:

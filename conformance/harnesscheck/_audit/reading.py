@@ -12,10 +12,10 @@ from harness_impl._log._format import LINES
 from harness_spec import Json
 from harnesscheck._audit import files, transcripts
 from harnesscheck._audit.json_stream import Damage, JsonStream
-from harnesscheck._audit.results import Findings, Place, Results
+from harnesscheck._audit.results import Findings, InputPlace, Results
 from harnesscheck._audit.traces import conventions, formats
 from harnesscheck._audit.traces.collector import Groups, conversations
-from harnesscheck._audit.traces.judge import Judge
+from harnesscheck._audit.traces.judge import TraceJudge
 from harnesscheck._core.errors import UsageError
 from harnesscheck._dialects.history import Malformed, member
 
@@ -39,7 +39,7 @@ def audit(
             reading = _Reading(idempotent, audit_log, progress, found, traces)
             for path, by_name in files.expand(paths):
                 reading.file(path, by_name)
-            judge = Judge(reading.files, idempotent, found)
+            judge = TraceJudge(reading.files, idempotent, found)
             for number, spans in enumerate(conversations(traces, named)):
                 judge.conversation(spans)
                 if number % 100 == 0:
@@ -51,7 +51,7 @@ def audit(
     if not found.unread.count and not (found.counts["conversation"] or found.counts["log"]):
         why = "no span is a tool's or a model's, under the GenAI conventions or OpenInference's"
         what = why if found.counts["span"] else "there is no log, trace or transcript"
-        found.unread.add(Place(", ".join(paths), 0), what)
+        found.unread.add(InputPlace(", ".join(paths), 0), what)
     return found
 
 
@@ -81,11 +81,11 @@ class _Reading:
             foreign = str(error)
         else:
             if content.failure:
-                self._found.unread.add(Place(path, 0), content.failure)
+                self._found.unread.add(InputPlace(path, 0), content.failure)
         if foreign and (named or files.may_hold_data(path, foreign)):
-            self._found.unread.add(Place(path, 0), foreign)
+            self._found.unread.add(InputPlace(path, 0), foreign)
         elif foreign:
-            self._found.notes.add(Place(path, 0), f"left out: {foreign}")
+            self._found.notes.add(InputPlace(path, 0), f"left out: {foreign}")
         else:
             self._found.unread.extend(self._damage)
 
@@ -151,7 +151,7 @@ class _Reading:
         self._found.counts["span"] += count
 
     def _transcript(self, line: int, value: Json, entries: Sequence[Json]) -> None:
-        place = Place(self.files[-1], line)
+        place = InputPlace(self.files[-1], line)
         try:
             transcripts.audit(value, entries, place, self._idempotent, self._found)
         except (Malformed, RecursionError) as error:
@@ -163,7 +163,7 @@ class _Reading:
             self._messages, self._messages_line = [], 0
 
     def _damaged(self, line: int, text: str) -> None:
-        self._damage.add(Place(self.files[-1], line), text)
+        self._damage.add(InputPlace(self.files[-1], line), text)
 
 
 def _stands_alone(value: Json) -> bool:

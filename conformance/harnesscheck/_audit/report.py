@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from harness_spec import RULES, Json, JsonObject, Level
 from harnesscheck._audit.histories import ONE_RESULT, RESULTS_FOLLOW
-from harnesscheck._audit.log.values import Entry
-from harnesscheck._audit.results import Finding, Findings, Place, Results
+from harnesscheck._audit.log.values import AuditedCall
+from harnesscheck._audit.results import AuditFinding, Findings, InputPlace, Results
 from harnesscheck._audit.traces.judge import AT_MOST_ONCE
 from harnesscheck._core.text import brief, plural, printable
 
@@ -31,7 +31,7 @@ def _columns(line: object, call: str, verdict: str, attempts: object, end: str, 
 HEADINGS = _columns("line", "call", "verdict", "attempts", "result", "tool")
 
 
-def row(entry: Entry) -> str:
+def row(entry: AuditedCall) -> str:
     """One call of a log."""
     ending = "unknown" if entry.ending == "unfinished" and entry.attempts else entry.ending
     what = f"{entry.tool:.60} {brief(entry.arguments, 60)}"
@@ -93,12 +93,12 @@ def as_json(found: Results) -> JsonObject:
     }
 
 
-def _finding_json(finding: Finding) -> Json:
+def _finding_json(finding: AuditFinding) -> Json:
     fields = {"rule": finding.rule, "text": finding.text, **finding.place._asdict()}
     return {k: v for k, v in fields.items() if v or (k == "message" and v is not None)}
 
 
-def _sorted(findings: Findings) -> list[Finding]:
+def _sorted(findings: Findings) -> list[AuditFinding]:
     return sorted(findings.kept, key=lambda finding: finding.place[:2])
 
 
@@ -107,12 +107,12 @@ def _more(findings: Findings) -> Iterator[str]:
         yield f"and {findings.count - _MAX_SHOWN:,} more"
 
 
-def _line(finding: Finding, lone: bool) -> str:
+def _line(finding: AuditFinding, lone: bool) -> str:
     where = ", ".join(_where(finding.place, lone))
     return f"{where}: {finding.text}" if where else finding.text
 
 
-def _where(place: Place, lone: bool) -> Iterator[str]:
+def _where(place: InputPlace, lone: bool) -> Iterator[str]:
     if place.file and not lone:
         yield place.file
     if place.line:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 MAX_KEPT = 10_000  # of each kind of finding; further ones are only counted
 
 
-class Place(NamedTuple):
+class InputPlace(NamedTuple):
     file: str
     line: int  # where the JSON value begins; 0 for the file as a whole
     conversation: str = ""
@@ -16,21 +16,21 @@ class Place(NamedTuple):
     message: int | None = None  # an index into a list of messages
 
 
-class Finding(NamedTuple):
-    place: Place
+class AuditFinding(NamedTuple):
+    place: InputPlace
     text: str
     rule: str = ""  # of a violation
 
 
 @dataclass(slots=True)
 class Findings:
-    kept: list[Finding] = field(default_factory=list)
+    kept: list[AuditFinding] = field(default_factory=list)
     count: int = 0
 
-    def add(self, place: Place, text: str, rule: str = "") -> None:
+    def add(self, place: InputPlace, text: str, rule: str = "") -> None:
         self.count += 1
         if self.count <= MAX_KEPT:
-            self.kept.append(Finding(place, text, rule))
+            self.kept.append(AuditFinding(place, text, rule))
 
     def extend(self, more: "Findings") -> None:
         self.kept += more.kept[: MAX_KEPT - len(self.kept)]

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 
 from harness_spec import Json
 from harnesscheck._audit import histories
-from harnesscheck._audit.results import Place, Results
+from harnesscheck._audit.results import InputPlace, Results
 from harnesscheck._dialects import chat, messages, responses
 from harnesscheck._dialects.history import Item, Malformed, ToolCall, member
 
@@ -37,7 +37,11 @@ def entries_of(value: Json) -> Sequence[Json] | None:
 
 
 def audit(
-    value: Json, entries: Sequence[Json], place: Place, idempotent: Collection[str], found: Results
+    value: Json,
+    entries: Sequence[Json],
+    place: InputPlace,
+    idempotent: Collection[str],
+    found: Results,
 ) -> None:
     """Raises Malformed."""
     whole = _name(value, *_CONVERSATION, "id", "custom_id")
@@ -55,7 +59,11 @@ def _name(value: Json, *keys: str) -> str:
 
 
 def _conversation(
-    value: Json, entries: Sequence[Json], place: Place, idempotent: Collection[str], found: Results
+    value: Json,
+    entries: Sequence[Json],
+    place: InputPlace,
+    idempotent: Collection[str],
+    found: Results,
 ) -> None:
     history, merges = _read(entries)
     # The provider keeps what such an id stands for, and a call may be among that.

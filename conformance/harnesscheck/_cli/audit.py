@@ -11,7 +11,7 @@ from pathlib import Path
 from harness_impl._log.records import Header
 from harnesscheck._audit import files, reading, report
 from harnesscheck._audit.log.reading import audit_log
-from harnesscheck._audit.log.values import Entry
+from harnesscheck._audit.log.values import AuditedCall
 from harnesscheck._cli.config import load_config
 from harnesscheck._core.errors import UsageError
 from harnesscheck._core.files import write_json
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
             show(f"session {header.session} {header.time}".rstrip())
             show(report.HEADINGS)
 
-        def listed(entry: Entry) -> None:
+        def listed(entry: AuditedCall) -> None:
             show(report.row(entry))
 
         log = partial(audit_log, idempotent=idempotent, began=began, listed=listed)

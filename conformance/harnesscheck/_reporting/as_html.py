@@ -12,7 +12,7 @@ from harnesscheck._reporting import wording
 from harnesscheck._reporting.chart import chart
 from harnesscheck._reporting.markup import Markup, tag
 from harnesscheck._reporting.saved import Files, lost_name
-from harnesscheck._reporting.violations import Violation, fix_of, harms
+from harnesscheck._reporting.violations import ViolationGroup, fix_of, harms
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict, exit_status
 
 _ORDER = (Verdict.VIOLATED, Verdict.INCONCLUSIVE, Verdict.HOLDS, Verdict.UNSUPPORTED)
@@ -113,7 +113,7 @@ def _filter(counts: Counter[Verdict]) -> Markup:
     return tag("nav", tag("input", type="search", placeholder=hint, aria_label=hint), boxes)
 
 
-def _rule(result: RuleReport, files: Files, groups: Mapping[str, Violation]) -> Markup:
+def _rule(result: RuleReport, files: Files, groups: Mapping[str, ViolationGroup]) -> Markup:
     rule, found = result.rule, result.counterexample
     first = groups[rule.id].rules[0] if rule.id in groups else rule
     repeats = first is not rule

@@ -14,7 +14,7 @@ from harnesscheck._core.text import plural, printable
 from harnesscheck._reporting import wording
 from harnesscheck._reporting.saved import Files, lost_name
 from harnesscheck._reporting.terminal import WIDTH, paint
-from harnesscheck._reporting.violations import Violation, harms
+from harnesscheck._reporting.violations import ViolationGroup, harms
 from harnesscheck._search.shrink import Counterexample
 from harnesscheck._verify.report import PartReport, Report, RuleReport, Verdict, exit_status
 
@@ -91,10 +91,10 @@ def baseline_faults(report: Report, colour: bool) -> Iterator[str]:
 
 
 def violation(found: Counterexample, colour: bool) -> Iterator[str]:
-    return violations(Violation((found,)), colour)
+    return violations(ViolationGroup((found,)), colour)
 
 
-def violations(found: Violation, colour: bool) -> Iterator[str]:
+def violations(found: ViolationGroup, colour: bool) -> Iterator[str]:
     for rule in found.rules:
         yield heading(Verdict.VIOLATED, rule, colour)
         yield from wrap(rule.sentence, "    ")

@@ -20,7 +20,7 @@ _RERUNS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Violation:
+class ViolationGroup:
     """The rules that one scenario breaks, worst first."""
 
     examples: tuple[Counterexample, ...]
@@ -71,14 +71,14 @@ def _guard_cures(finding: Finding) -> bool:
     return finding.rule in _RERUNS and "model request failed" not in finding.message
 
 
-def grouped(examples: Iterable[Counterexample]) -> list[Violation]:
+def grouped(examples: Iterable[Counterexample]) -> list[ViolationGroup]:
     by_scenario: defaultdict[str, list[Counterexample]] = defaultdict(list)
     for example in sorted(examples, key=lambda example: _rank(RULES[example.finding.rule])):
         by_scenario[repr(example.scenario)].append(example)  # a scenario may hold dicts
-    return [Violation(tuple(group)) for group in by_scenario.values()]
+    return [ViolationGroup(tuple(group)) for group in by_scenario.values()]
 
 
-def harms(violations: Iterable[Violation]) -> list[str]:
+def harms(violations: Iterable[ViolationGroup]) -> list[str]:
     """Such as "a payment can run twice, in 3 ways". A scenario counts under its worst harm."""
     ways = Counter(violation.rules[0].harm for violation in violations)
     return [

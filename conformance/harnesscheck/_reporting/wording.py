@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness_spec import RULES, VERSION, Level, Rule
 from harnesscheck._core.text import plural
-from harnesscheck._reporting.violations import Violation, grouped
+from harnesscheck._reporting.violations import ViolationGroup, grouped
 from harnesscheck._verify.report import (
     Bearing,
     PartReport,
@@ -95,7 +95,7 @@ def conclusion(report: Report, strict: bool) -> str:
     return f"undecided: {listed or NOTHING_JUDGED}"
 
 
-def violations(report: Report) -> list[Violation]:
+def violations(report: Report) -> list[ViolationGroup]:
     """Those that the baseline does not know, worst first."""
     return grouped(r.counterexample for r in report.rules if r.counterexample and not r.known)
 

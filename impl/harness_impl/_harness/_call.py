@@ -8,7 +8,7 @@ from typing import cast
 
 from harness_impl import gate
 from harness_impl._harness._output import as_text
-from harness_impl._harness._restore import Logged
+from harness_impl._harness._restore import LoggedCall
 from harness_impl._log import LogError, Writer, is_redacted
 from harness_impl.dispatch import Attempt, Dispatcher, Envelope, Kind, Ok
 from harness_impl.dispatch._execution import CANCELLED, Execution
@@ -29,7 +29,7 @@ _IN_DOUBT = f"; {UNKNOWN}"
 
 
 @dataclass(slots=True)
-class Session:
+class SessionContext:
     """What the calls of one session have in common."""
 
     id: str
@@ -42,7 +42,7 @@ class Session:
 
 
 class SessionCall(Execution):
-    def __init__(self, session: Session, call: Call, turn: int, logged: Logged) -> None:
+    def __init__(self, session: SessionContext, call: Call, turn: int, logged: LoggedCall) -> None:
         super().__init__(logged.state)
         self.call, self._session = call, session
         # A copy, so that no gate can alter what an earlier one has passed. Arguments that are no

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from harness_impl._harness._call import INTERRUPTED, Session, SessionCall
+from harness_impl._harness._call import INTERRUPTED, SessionCall, SessionContext
 from harness_impl._harness._restore import Past
 from harness_impl._log import Writer
 from harness_impl.dispatch import Dispatcher
@@ -38,7 +38,7 @@ class Calls:
         loop: Loop,
         past: Past,
     ) -> None:
-        self.session = Session(id, dispatcher, chain, count, writer, loop, self._note_answer)
+        self.session = SessionContext(id, dispatcher, chain, count, writer, loop, self._note_answer)
         self.past = past
         self.riders: JsonObject = {}  # fields for the line of the result being recorded
         self._open: dict[str, SessionCall] = {}  # requested, and not yet told to the loop

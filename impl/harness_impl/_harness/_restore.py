@@ -17,7 +17,7 @@ _RIDERS = ("attempts", "row", "shared", "safeguards")
 _replay = lru_cache(1024)(replay)
 
 
-class Logged(NamedTuple):
+class LoggedCall(NamedTuple):
     """A call that has not been answered: its state, and what came with its lines."""
 
     state: CallState
@@ -31,10 +31,10 @@ class Past:
         self.rows: list[Row] = []
         self.refusals = 0
         self._idempotent = idempotent
-        self._new = {safe: Logged(CallState(safe, max_attempts)) for safe in (False, True)}
-        self._open: dict[str, Logged] = {}  # by id
+        self._new = {safe: LoggedCall(CallState(safe, max_attempts)) for safe in (False, True)}
+        self._open: dict[str, LoggedCall] = {}  # by id
 
-    def take(self, call: Call) -> Logged:
+    def take(self, call: Call) -> LoggedCall:
         """All that is known of a call that the loop requests now."""
         return self._with_tool(self._open.pop(call.id, None), call.tool)
 
@@ -97,7 +97,7 @@ class Past:
         self._open[call] = logged._replace(state=_replay(logged.state, line))
         return self._open[call].state
 
-    def _with_tool(self, logged: Logged | None, tool: str) -> Logged:
+    def _with_tool(self, logged: LoggedCall | None, tool: str) -> LoggedCall:
         """Until a call is requested, a hook may still give it another tool."""
         idempotent = tool in self._idempotent
         if logged is None:

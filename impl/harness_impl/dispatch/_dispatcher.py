@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from harness_impl.dispatch._decisions import admit, within_budget
-from harness_impl.dispatch._execution import Execution, Job, Shared, recalled
+from harness_impl.dispatch._execution import AdmittedCall, Execution, Shared, recalled
 from harness_impl.dispatch._handlers import describe
 from harness_impl.dispatch._keys import Keys
 from harness_impl.dispatch._registry import Registered, prepare
@@ -234,14 +234,14 @@ class Dispatcher:
         timeout: float | None,
         key: str | None,
         execution: Execution,
-    ) -> Job:
+    ) -> AdmittedCall:
         tool, row = registered.tool, None
         if self._store is not None and key is not None:
             lifetime, redact = self._key_lifetime, self._redact
             row = KeyRow(self._store, loop, key, tool, arguments, lifetime, redact, execution.feed)
         timeout = timeout or tool.timeout or self._timeout
         context = contextvars.copy_context()
-        return Job(self._shared, loop, context, registered, arguments, timeout, key, row)
+        return AdmittedCall(self._shared, loop, context, registered, arguments, timeout, key, row)
 
     def _refusal(self, admission: Admission, tool: str, complaint: str | None) -> Error:
         if admission is Admission.UNKNOWN_TOOL:

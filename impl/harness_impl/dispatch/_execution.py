@@ -17,11 +17,11 @@ from types import CoroutineType
 
 from harness_impl.dispatch._decisions import step
 from harness_impl.dispatch._handlers import ATTEMPT, copy_result, describe, kind_of
-from harness_impl.dispatch._keys import Entry, Keys
+from harness_impl.dispatch._keys import KeyEntry, Keys
 from harness_impl.dispatch._registry import Registered
 from harness_impl.dispatch._slots import Slots
 from harness_impl.dispatch._store import KeyRow
-from harness_impl.dispatch._timer import Limit, Limits
+from harness_impl.dispatch._timer import TimeLimit, TimeLimits
 from harness_impl.dispatch._values import (
     UNKNOWN,
     Attempt,
@@ -58,12 +58,12 @@ class Shared:
     slots: Slots
     keys: Keys
     observer: Observer | None
-    limits: Limits = field(default_factory=Limits)
+    limits: TimeLimits = field(default_factory=TimeLimits)
     under_way: set[asyncio.Future[None]] = field(default_factory=set)  # handlers, and writes
 
 
 @dataclass(slots=True)
-class Job:
+class AdmittedCall:
     """What an admitted call is to run, and where."""
 
     shared: Shared
@@ -81,7 +81,7 @@ class Caller(asyncio.Future[Envelope]):
 
     __slots__ = ("deadline", "execution")
     execution: "Execution | None"
-    deadline: Limit | None
+    deadline: TimeLimit | None
 
     def cancel(self, msg: object = None) -> bool:
         cancelled = super().cancel(msg)
@@ -98,7 +98,7 @@ class Caller(asyncio.Future[Envelope]):
 
 
 class Execution:
-    job: Job  # once it has been admitted
+    job: AdmittedCall  # once it has been admitted
     outcome: Envelope  # once it has concluded
     event: Event  # the one whose effects are being carried out
     cause: Cause | None  # what came with it
@@ -107,10 +107,10 @@ class Execution:
         self.state = state
         self._inbox: list[tuple[Event, Cause | None]] | None = None  # while it is being fed
         self._callers: dict[Caller, None] = {}
-        self._entry: Entry | None = None
+        self._entry: KeyEntry | None = None
         self._starting: asyncio.Task[None] | None = None
         self._task: asyncio.Task[None] | None = None  # of the latest attempt
-        self._limit: Limit | None = None  # of the attempt that is live
+        self._limit: TimeLimit | None = None  # of the attempt that is live
         self._wait: asyncio.TimerHandle | None = None
 
     def feed(self, event: Event, cause: Cause | None = None) -> None:
@@ -135,7 +135,7 @@ class Execution:
         if deadline is not None:
             overdue = Failure(Kind.TIMEOUT, f"the {deadline:g} s deadline passed")
             leave = partial(self.leave, caller, overdue)
-            caller.deadline = Limit(
+            caller.deadline = TimeLimit(
                 self.job.shared.limits, self.job.loop, deadline, leave, self._is_live
             )
         self._callers[caller] = None
@@ -258,7 +258,7 @@ class Execution:
     def enter_handler(self) -> None:
         """The handler's task goes on only if it finds its time limit set."""
         job = self.job
-        self._limit = Limit(
+        self._limit = TimeLimit(
             job.shared.limits, job.loop, job.timeout, self._timed_out, self._is_live
         )
 
@@ -269,7 +269,9 @@ class Execution:
         why = f"no answer within {self.job.timeout:g} s; {UNKNOWN}"
         self.feed(Event.TIMED_OUT, Failure(Kind.TIMEOUT, why))
 
-    def _exited(self, task: asyncio.Task[None], limit: Limit, event: Event, cause: Cause) -> None:
+    def _exited(
+        self, task: asyncio.Task[None], limit: TimeLimit, event: Event, cause: Cause
+    ) -> None:
         self.job.shared.under_way.discard(task)
         self.feed(event if limit is self._limit else Event.STRAY_EXITED, cause)
 

@@ -19,7 +19,7 @@ _RESERVED, _EXITED = KeyEvent.RESERVED, KeyEvent.HANDLERS_EXITED
 
 
 @dataclass(slots=True)
-class Entry:
+class KeyEntry:
     key: str
     tool: str
     arguments: Json
@@ -35,19 +35,19 @@ class Entry:
 class Keys:
     def __init__(self, lifetime: float) -> None:
         self._lifetime = lifetime
-        self.entries: dict[str, Entry] = {}
-        self._ageing: deque[Entry] = deque()  # all live equally long, so the oldest is first
+        self.entries: dict[str, KeyEntry] = {}
+        self._ageing: deque[KeyEntry] = deque()  # all live equally long, so the oldest is first
 
-    def reserve(self, key: str, tool: str, arguments: Json, join: Join) -> Entry:
-        entry = self.entries[key] = Entry(key, tool, arguments, join)
+    def reserve(self, key: str, tool: str, arguments: Json, join: Join) -> KeyEntry:
+        entry = self.entries[key] = KeyEntry(key, tool, arguments, join)
         self._apply(entry, _RESERVED)
         return entry
 
-    def finish(self, entry: Entry, how: KeyEvent, kept: Envelope | None) -> None:
+    def finish(self, entry: KeyEntry, how: KeyEvent, kept: Envelope | None) -> None:
         entry.join, entry.outcome = None, kept
         self._apply(entry, how)
 
-    def handlers_exited(self, entry: Entry, now: float) -> None:
+    def handlers_exited(self, entry: KeyEntry, now: float) -> None:
         if self._apply(entry, _EXITED) is _REMEMBERED:
             entry.expires = now + self._lifetime
             self._ageing.append(entry)
@@ -56,7 +56,7 @@ class Keys:
         while self._ageing and self._ageing[0].expires <= now:
             self._apply(self._ageing.popleft(), KeyEvent.LIFETIME_OVER)
 
-    def _apply(self, entry: Entry, event: KeyEvent) -> KeyState | None:
+    def _apply(self, entry: KeyEntry, event: KeyEvent) -> KeyState | None:
         """The entry's new state, if the event changed it."""
         state = next_key_state(entry.state, event)
         if state is entry.state:

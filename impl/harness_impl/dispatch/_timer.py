@@ -8,7 +8,7 @@ from contextvars import copy_context
 _TURNS = 20  # of the event loop: enough for a reply to pass from its socket to its handler
 
 
-class Limit:
+class TimeLimit:
     """While something holds the event loop, a handler's answer waits as well as the timer.
 
     The answer needs several turns of the loop to be noticed and the timer only one, so a payment
@@ -20,7 +20,7 @@ class Limit:
 
     def __init__(
         self,
-        limits: "Limits",
+        limits: "TimeLimits",
         loop: asyncio.AbstractEventLoop,
         seconds: float,
         expire: Callable[[], object],
@@ -34,16 +34,16 @@ class Limit:
         self._among.pop(self, None)
 
 
-class Limits:
+class TimeLimits:
     """A dispatcher's limits share one timer: most are cancelled long before they are due."""
 
     def __init__(self) -> None:
-        self.pending: dict[Limit, None] = {}
+        self.pending: dict[TimeLimit, None] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._next = math.inf
 
-    def add(self, loop: asyncio.AbstractEventLoop, limit: Limit) -> None:
+    def add(self, loop: asyncio.AbstractEventLoop, limit: TimeLimit) -> None:
         self.pending[limit] = None
         if limit.due < self._next or loop is not self._loop:
             self._wake_at(loop, limit.due)

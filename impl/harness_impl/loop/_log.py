@@ -6,7 +6,7 @@ from typing import TypeAlias
 from harness_impl._hot import hot
 from harness_impl.loop._copies import copy_event, record
 from harness_impl.loop._machine import StateMachine
-from harness_impl.loop._store import Slot, Store
+from harness_impl.loop._store import SessionData, Slot
 from harness_spec import Json, JsonObject
 from harness_spec.loop import Budget, State, Trigger, Usage, _step
 from harness_spec.loop._events import Effects, Event
@@ -22,7 +22,7 @@ _NO_CALL = _step.Call(_step.Standing.ANSWERED)
 class Log:
     def __init__(self, budget: Budget, clock: Callable[[], float], journal: Journal | None) -> None:
         self.state = LoopState(budget)
-        self.store = Store()
+        self.store = SessionData()
         self.machine = StateMachine()
         self.events: list[JsonObject] = []  # only copies of these are handed out
         self._clock = clock

@@ -41,7 +41,7 @@ class Slot:
     rejection: str = ""
 
 
-class Store:
+class SessionData:
     def __init__(self) -> None:
         self.goal: Json = None
         self.time_ms = 0

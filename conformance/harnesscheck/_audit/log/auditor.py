@@ -9,11 +9,11 @@ from harness_spec._internal.dispatch import rules as dispatch_rules
 from harness_spec._internal.gate import rules as gate_rules
 from harness_spec._internal.loop import rules as loop_rules
 from harness_spec.loop import Ending, State
-from harnesscheck._audit.log.dispatch import Timeline, is_own
+from harnesscheck._audit.log.dispatch import DispatchFacts, is_own
 from harnesscheck._audit.log.gate import Gates
 from harnesscheck._audit.log.invariants import Invariants
-from harnesscheck._audit.log.loop import STOPS, Session
-from harnesscheck._audit.log.values import Breaches, Entry, drained, shows_a_run
+from harnesscheck._audit.log.loop import STOPS, LoopFacts
+from harnesscheck._audit.log.values import AuditedCall, Breaches, drained, shows_a_run
 
 _AFTER_A_STEP = records.StepEnd | records.StepStart | records.PlanRequest | records.PlanCommit
 
@@ -21,14 +21,14 @@ _AFTER_A_STEP = records.StepEnd | records.StepStart | records.PlanRequest | reco
 class Auditor:
     """`listed` is told of each call once it is over."""
 
-    def __init__(self, header: records.Header, listed: Callable[[Entry], object]) -> None:
+    def __init__(self, header: records.Header, listed: Callable[[AuditedCall], object]) -> None:
         self._header, self._listed = header, listed
         self._breaches = Breaches()
-        self._session = Session(header.limits, self._breaches)
+        self._session = LoopFacts(header.limits, self._breaches)
         self._gates = Gates(header, self._breaches)
         self._invariants = Invariants(header, self._breaches)
-        self._open: dict[str, Entry] = {}
-        self._timelines: dict[str, Timeline] = {}  # of the open calls
+        self._open: dict[str, AuditedCall] = {}
+        self._timelines: dict[str, DispatchFacts] = {}  # of the open calls
         self._live: set[str] = set()  # the calls with an attempt under way in this process
 
     @property
@@ -82,15 +82,15 @@ class Auditor:
             self._breaches.demand(loop_rules.EVENTS_PAIRED, False, message)
             self._close(entry)
 
-    def _request(self, line: int, record: records.ToolCall, twin: Entry | None) -> None:
+    def _request(self, line: int, record: records.ToolCall, twin: AuditedCall | None) -> None:
         if twin is None:  # a second request is the loop judge's to blame
             call, asked = record.call, (record.tool, record.arguments)
             edited = canonical(self._session.planned.pop(call, asked)) != canonical(asked)
             review = self._session.reviews.of(call)
-            self._open[call] = Entry(line, call, *asked, review=review, edited=edited)
-            self._timelines[call] = Timeline(self._open[call], self._header)
+            self._open[call] = AuditedCall(line, call, *asked, review=review, edited=edited)
+            self._timelines[call] = DispatchFacts(self._open[call], self._header)
 
-    def _advance(self, line: int, record: records.Record, entry: Entry) -> None:
+    def _advance(self, line: int, record: records.Record, entry: AuditedCall) -> None:
         was_live = entry.live
         entry.apply(record)
         self._timelines[entry.id].tell(line, record)
@@ -113,11 +113,11 @@ class Auditor:
             self._gates.ended(entry, record)
             self._close(entry)
 
-    def _check_number(self, entry: Entry, number: int) -> None:
+    def _check_number(self, entry: AuditedCall, number: int) -> None:
         message = f"call #{entry.line} is at attempt {number}, and {entry.attempts} are on record"
         self._breaches.demand(dispatch_rules.ENVELOPE_TRUTHFUL, number == entry.attempts, message)
 
-    def _start_attempt(self, entry: Entry) -> None:
+    def _start_attempt(self, entry: AuditedCall) -> None:
         message = f"call #{entry.line} started an attempt before its last one had ended"
         self._breaches.demand(dispatch_rules.ENVELOPE_TRUTHFUL, entry.id not in self._live, message)
         self._gates.dispatched(entry)
@@ -140,7 +140,7 @@ class Auditor:
         for timeline in self._timelines.values():
             timeline.tell(line, record)
 
-    def _close(self, entry: Entry) -> None:
+    def _close(self, entry: AuditedCall) -> None:
         del self._open[entry.id]
         self._live.discard(entry.id)
         timeline = self._timelines.pop(entry.id)
@@ -160,7 +160,7 @@ class Auditor:
             unrun = not shows_a_run(record) and record.row is None
             self._breaches.demand(gate_rules.REFUSAL_NEVER_RUNS, unrun, message)
             how = (stopped, record.message, stopped, self._session.reviews.of(call))
-            self._listed(Entry(line, call, *planned.pop(call), *how))
+            self._listed(AuditedCall(line, call, *planned.pop(call), *how))
         elif isinstance(record, records.GateOutcome):
             message = f"call {call} has a verdict, but is not waiting for one"
             self._breaches.demand(gate_rules.EVERY_CALL_AUDITED, False, message)

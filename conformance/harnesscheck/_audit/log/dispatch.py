@@ -10,14 +10,14 @@ from harness_impl._log import records
 from harness_spec._internal import Finding
 from harness_spec._internal.dispatch import Ending, Fact, judge, trace
 from harness_spec.dispatch import CODES, Kind
-from harnesscheck._audit.log.values import Entry
+from harnesscheck._audit.log.values import AuditedCall
 
 _LONG_MS = 10**9
 _ENDINGS = {"transient": Ending.TRANSIENT, "internal": Ending.CRASHES, "cancelled": Ending.CRASHES}
 _KINDS = {"interrupted": Kind.TIMEOUT.value}  # after a crash, as after a timeout, nobody knows
 
 
-def is_own(answer: records.Answer, entry: Entry) -> bool:
+def is_own(answer: records.Answer, entry: AuditedCall) -> bool:
     """Whether the answer must follow from the call's own attempts."""
     if isinstance(answer, records.ToolResult) or answer.shared:
         return not answer.shared
@@ -25,10 +25,10 @@ def is_own(answer: records.Answer, entry: Entry) -> bool:
     return answer.error != "cancelled" and not unrun
 
 
-class Timeline:
+class DispatchFacts:
     """Tell it each line about the call, once `entry` has taken that line."""
 
-    def __init__(self, entry: Entry, header: records.Header) -> None:
+    def __init__(self, entry: AuditedCall, header: records.Header) -> None:
         self._entry, self._header = entry, header
         self._name = entry.tool if entry.tool in header.tools else "a tool"
         self._facts: list[tuple[int, Fact]] = []  # each with its line

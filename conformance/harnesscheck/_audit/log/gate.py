@@ -9,7 +9,7 @@ from harness_spec import Json
 from harness_spec._internal import canonical
 from harness_spec._internal.gate import Judge, first_denial, rules, trace
 from harness_spec.gate import ORDER
-from harnesscheck._audit.log.values import Breaches, Entry, shows_a_run
+from harnesscheck._audit.log.values import AuditedCall, Breaches, shows_a_run
 
 _FEATURES = frozenset({"regex", "custom-gates", "output-cap", "per-tool-budget", "refresh"})
 
@@ -30,7 +30,7 @@ class Gates:
         self._last_turn = -1
         self.turn = 0
 
-    def decided(self, entry: Entry, record: records.GateOutcome) -> None:
+    def decided(self, entry: AuditedCall, record: records.GateOutcome) -> None:
         decisions = record.decisions
         denial = first_denial(decisions)
         message = f"call #{entry.line} ran before it had a verdict"
@@ -45,11 +45,11 @@ class Gates:
         self._ask(entry, matched=denial is not None and denial.gate == "regex")
         self._see(trace.Decided(entry.line, record.turn, entry.tool, denial is None, decisions))
 
-    def dispatched(self, entry: Entry) -> None:
+    def dispatched(self, entry: AuditedCall) -> None:
         self._ask(entry)
         self._see(trace.Dispatched(entry.line))
 
-    def ended(self, entry: Entry, record: records.Answer) -> None:
+    def ended(self, entry: AuditedCall, record: records.Answer) -> None:
         self._ask(entry)
         if entry.ending != "refused" or shows_a_run(record):
             self.dispatched(entry)
@@ -70,7 +70,7 @@ class Gates:
         """The rest of a split step is gated after the first part's rows are booked."""
         self._last_turn = -1
 
-    def _ask(self, entry: Entry, matched: bool = False) -> None:
+    def _ask(self, entry: AuditedCall, matched: bool = False) -> None:
         if entry.line in self._asked:
             return
         self._asked.add(entry.line)

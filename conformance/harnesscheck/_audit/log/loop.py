@@ -24,7 +24,7 @@ _NEED_A_REST = ("session.start", "session.resume", "session.message")
 STOPS = {"aborted": Act.ABORT, "blocked": Act.CRASH, "rejected": None}
 
 
-class Session:
+class LoopFacts:
     def __init__(self, limits: Budget, breaches: Breaches) -> None:
         self._breaches = breaches
         self._ids = Ids(breaches)

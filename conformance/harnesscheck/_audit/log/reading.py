@@ -8,8 +8,8 @@ from harness_impl._log.records import Header
 from harness_spec._internal import Finding
 from harnesscheck._audit.log.auditor import Auditor
 from harnesscheck._audit.log.suspects import Suspects
-from harnesscheck._audit.log.values import Entry
-from harnesscheck._audit.results import Place, Results
+from harnesscheck._audit.log.values import AuditedCall
+from harnesscheck._audit.results import InputPlace, Results
 
 
 def audit_log(
@@ -19,13 +19,13 @@ def audit_log(
     *,
     idempotent: Collection[str] = (),
     began: Callable[[Header], object],
-    listed: Callable[[Entry], object],
+    listed: Callable[[AuditedCall], object],
 ) -> None:
     """`began` is told of the header, and `listed` of each call once it is over."""
     try:
         _audit(Reader(file, name), found, idempotent, began, listed)
     except LogError as damage:
-        found.unread.add(Place("", 0), str(damage))
+        found.unread.add(InputPlace("", 0), str(damage))
 
 
 def _audit(
@@ -33,7 +33,7 @@ def _audit(
     found: Results,
     idempotent: Collection[str],
     began: Callable[[Header], object],
-    listed: Callable[[Entry], object],
+    listed: Callable[[AuditedCall], object],
 ) -> None:
     records = iter(reader)
     header = next(records, None)
@@ -44,13 +44,13 @@ def _audit(
     def report(breaches: Iterable[Finding]) -> None:
         # A judge and a monitor may both see one fault.
         for breach in {(breach.rule, breach.fact): breach for breach in breaches}.values():
-            place = Place(reader.name, breach.fact, header.session)
+            place = InputPlace(reader.name, breach.fact, header.session)
             found.violations.add(place, breach.message, breach.rule)
 
-    def close(entry: Entry) -> None:
+    def close(entry: AuditedCall) -> None:
         found.verdicts[entry.verdict] += 1
         if why := suspects.see(entry, reader.line):
-            found.suspects.add(Place(reader.name, entry.line, header.session), why)
+            found.suspects.add(InputPlace(reader.name, entry.line, header.session), why)
         listed(entry)
 
     try:
@@ -74,4 +74,4 @@ def _audit(
         "the log is redacted; patterns were not tried on what is hidden": header.redacted,
     }
     for note in filter(notes.get, notes):
-        found.notes.add(Place(reader.name, 0), note)
+        found.notes.add(InputPlace(reader.name, 0), note)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from harness_impl._log.records import Header
 from harness_spec._internal import canonical
 from harnesscheck._audit.histories import issued_again, normal
-from harnesscheck._audit.log.values import Entry
+from harnesscheck._audit.log.values import AuditedCall
 
 _UNKNOWN = ("timeout", "interrupted", "cancelled", "internal", "unfinished")
 
@@ -16,7 +16,7 @@ class Suspects:
         # By tool and arguments: the call whose outcome is unknown, and the line that said so.
         self._doubts: dict[tuple[str, str], tuple[str, int]] = {}
 
-    def see(self, entry: Entry, line: int) -> str | None:
+    def see(self, entry: AuditedCall, line: int) -> str | None:
         """Why the call that has ended on this line is a suspect, if it is one."""
         in_doubt = entry.ending in _UNKNOWN and (entry.unknown or entry.live)
         tool = self._tools.get(entry.tool)

@@ -10,7 +10,7 @@ from harness_spec._internal import Finding, Judgement
 
 
 @dataclass(slots=True)
-class Entry(CallProgress):
+class AuditedCall(CallProgress):
     """One call. The judges know it by `line`, the number of the line that requested it."""
 
     line: int

@@ -27,7 +27,7 @@ _UNIQUE = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){
 _Call: TypeAlias = tuple[str, str, str]  # tool, id, arguments
 
 
-class Requests:
+class ModelSpans:
     """What a conversation's model spans say."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
@@ -70,7 +70,7 @@ def _distinct(issued: Sequence[Issued]) -> list[_Call]:
     return [call[1:] for call in calls]
 
 
-def calls_of(runs: Sequence[Span], requests: Requests) -> tuple[list[list[Span]], int]:
+def calls_of(runs: Sequence[Span], requests: ModelSpans) -> tuple[list[list[Span]], int]:
     """One tool's runs, call by call, and how many of them could not be told from an earlier one.
 
     A run that had no effect is left out. Where clocks tie, a run that failed comes first.
@@ -111,7 +111,7 @@ def may_rerun(before: Span, run: Span) -> bool:
     return before.ending in (FAILED, IN_DOUBT)
 
 
-def _inferred(run: Span, requests: Requests, named: dict[tuple[str, str], Span]) -> str:
+def _inferred(run: Span, requests: ModelSpans, named: dict[tuple[str, str], Span]) -> str:
     """The id of the only call that fits, if something later shows that no other came between."""
     ids = requests.ids(run)
     if len(ids) != 1:
@@ -121,7 +121,7 @@ def _inferred(run: Span, requests: Requests, named: dict[tuple[str, str], Span])
     return id if requests.shown_after(run, id) or (later and later.start >= run.start) else ""
 
 
-def _is_new(run: Span, before: Span, id: str, requests: Requests, spent: int) -> bool:
+def _is_new(run: Span, before: Span, id: str, requests: ModelSpans, spent: int) -> bool:
     if may_rerun(before, run):  # it cannot be accused, so it must not use up an issue
         return False
     if spent < requests.issues(run, id):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from harness_spec import Json
 from harness_spec._internal import canonical
 from harnesscheck._audit import histories
-from harnesscheck._audit.histories import Fault, Kind, in_doubt
+from harnesscheck._audit.histories import HistoryFault, Kind, in_doubt
 from harnesscheck._audit.traces.formats import (
     MISSHAPEN,
     Exported,
@@ -171,7 +171,7 @@ def _calls(items: list[Item] | None) -> tuple[Issued, ...] | None:
     return tuple([(i.position, i.name, i.id, i.arguments) for i in items if type(i) is ToolCall])
 
 
-def _is_lost(fault: Fault, raw: str) -> bool:
+def _is_lost(fault: HistoryFault, raw: str) -> bool:
     """Flattening loses calls that do not parse, and all results but one of a message."""
     key = "id|call_id" if fault.kind is Kind.NO_CALL else "tool_call_id|tool_use_id"
     missing = fault.kind in (Kind.NO_CALL, Kind.NO_RESULT)

@@ -6,15 +6,15 @@ from itertools import pairwise
 
 from harness_spec._internal import agent
 from harnesscheck._audit import histories
-from harnesscheck._audit.results import Place, Results
-from harnesscheck._audit.traces.calls import Requests, calls_of, may_rerun
+from harnesscheck._audit.results import InputPlace, Results
+from harnesscheck._audit.traces.calls import ModelSpans, calls_of, may_rerun
 from harnesscheck._audit.traces.collector import once_each
 from harnesscheck._audit.traces.conventions import CANCELLED, IN_DOUBT, OK, TIMED_OUT, TOOL, Span
 
 AT_MOST_ONCE = agent.rules.AT_MOST_ONCE.id
 
 
-class Judge:
+class TraceJudge:
     def __init__(self, files: Sequence[str], idempotent: Collection[str], found: Results) -> None:
         self._files, self._idempotent, self._found = files, idempotent, found
 
@@ -36,7 +36,7 @@ class Judge:
                 self._resumed(runs, asked, cut_off)
             unclear = 0
             if len(runs) > 1:
-                requests = requests or Requests(asked)
+                requests = requests or ModelSpans(asked)
                 calls, unclear = calls_of(runs, requests)
                 self._repeats(calls)
                 self._reissues(calls)
@@ -107,8 +107,8 @@ class Judge:
                 )
                 self._found.suspects.add(self._place(run), text)
 
-    def _place(self, span: Span) -> Place:
-        return Place(self._files[span.file], span.line, span.conversation, span.trace, span.id)
+    def _place(self, span: Span) -> InputPlace:
+        return InputPlace(self._files[span.file], span.line, span.conversation, span.trace, span.id)
 
 
 def _repeated(runs: Sequence[Span]) -> Iterator[tuple[Span, Span]]:

@@ -9,7 +9,7 @@ from harnesscheck._targets.program import own_tools
 from harnesscheck._targets.program.calls import Example, examples_of
 from harnesscheck._targets.program.own_toolbox import _schema as schema_of
 from harnesscheck._targets.program.own_tools import OwnTool
-from harnesscheck._targets.program.table import Table
+from harnesscheck._targets.program.table import TomlTable
 
 _FORM = '{"refund_order": {"idempotent": False, "examples": [{"order_id": "A-17"}]}}'
 
@@ -72,7 +72,7 @@ def _listed(name: str, entry: Mapping[str, object]) -> Listed:
         table["patch"] = "a.function"  # which has no name to be found by
     if patch is None:
         table["mcp"] = True
-    tool = own_tools.read_one(name, Table(table, f"tools.{name}."))
+    tool = own_tools.read_one(name, TomlTable(table, f"tools.{name}."))
     fields = schema_of(tool).get("properties")
     for field in fields if isinstance(fields, Mapping) and not effects else ():
         if not field.isidentifier() or keyword.iskeyword(field):

@@ -21,7 +21,7 @@ _KEY = re.compile(r"(x-)?idempotency[-_]?key", re.IGNORECASE)
 
 
 @dataclass(eq=False)
-class Effect:
+class EffectRequest:
     """A request that would have had an effect, and waits for its answer."""
 
     tools: Sequence[OwnTool]  # those whose effect it may be
@@ -50,10 +50,10 @@ class Backend:
         self,
         tools: Sequence[OwnTool],
         fixed_replies: Mapping[str, Json],
-        on_effect: Callable[[Effect], object],
+        on_effect: Callable[[EffectRequest], object],
     ) -> None:
         self._tools, self._fixed, self._on_effect = tools, fixed_replies, on_effect
-        self._by_key: dict[tuple[str, str], Effect] = {}
+        self._by_key: dict[tuple[str, str], EffectRequest] = {}
         self.unanswered: list[str] = []  # the routes of which the user has said nothing
 
     def names(self, route: str) -> bool:
@@ -79,7 +79,7 @@ class Backend:
             return json_response(earlier.tools[0].reply)  # it has committed, and does so only once
         said: Json = body if tools[0].patch else {"path": path, **request.query, "body": body}
         exchange = Exchange(request)
-        effect = self._by_key[key] = Effect(tools, said, exchange)
+        effect = self._by_key[key] = EffectRequest(tools, said, exchange)
         exchange.on_hang_up = lambda: effect.on_abandon()
         self._on_effect(effect)
         return await exchange.serve()

@@ -11,7 +11,7 @@ import time
 _SHORTEST_UNDECLARED_TIMEOUT = 4.0  # seconds; the usual defaults begin at 5
 
 
-class Clock:
+class ProgramClock:
     def __init__(self, tool_timeout: float | None) -> None:
         self._timeout = tool_timeout or _SHORTEST_UNDECLARED_TIMEOUT
         self._margin = 0.8 if tool_timeout else 1.0

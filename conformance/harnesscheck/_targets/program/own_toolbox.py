@@ -8,7 +8,7 @@ from dataclasses import replace
 from harness_spec import Json, JsonObject
 from harness_spec._internal.agent import Call, Message, Result, parse, trace
 from harnesscheck._dialects.history import OfferedTool, Request, json_text
-from harnesscheck._targets.program.backend import Effect
+from harnesscheck._targets.program.backend import EffectRequest
 from harnesscheck._targets.program.calls import Example, ref, tools_of
 from harnesscheck._targets.program.mcp import ToolRequest, listed_as
 from harnesscheck._targets.program.own_tools import OwnTool
@@ -70,11 +70,11 @@ class OwnToolbox(Toolbox):
         whole, cut = spelled(example.arguments)
         return whole if parse(text) is not None else cut
 
-    def attempt(self, request: ToolRequest | Effect) -> tuple[str, Json] | None:
+    def attempt(self, request: ToolRequest | EffectRequest) -> tuple[str, Json] | None:
         """An effect is the call's whose arguments it repeats best. The first run checks that."""
         if isinstance(request, ToolRequest) and request.tool not in self._own:
             return None  # the program itself calls another of the server's tools
-        tools = request.tools if isinstance(request, Effect) else [self._own[request.tool]]
+        tools = request.tools if isinstance(request, EffectRequest) else [self._own[request.tool]]
         said = set(_leaves(request.arguments))
         sent = [
             (example, parse(call.text) is not None)

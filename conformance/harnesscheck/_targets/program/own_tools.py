@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness_spec import Json, JsonObject
 from harness_spec._internal import canonical
 from harnesscheck._core.errors import UsageError
-from harnesscheck._targets.program.table import Table
+from harnesscheck._targets.program.table import TomlTable
 
 _ROUTE = re.compile(r"(GET|POST|PUT|PATCH|DELETE) /\S*")
 _A_ROUTE = 'a method and a path, such as "POST /v1/orders/*/refund"'
@@ -34,7 +34,7 @@ class OwnTool:
         return not (self.http or self.patch)
 
 
-def read(table: Table | None, denied: Sequence[object]) -> tuple[OwnTool, ...]:
+def read(table: TomlTable | None, denied: Sequence[object]) -> tuple[OwnTool, ...]:
     names = list(table.values) if table else []
     for name in denied:
         if name not in (names or ["refund"]):
@@ -42,17 +42,17 @@ def read(table: Table | None, denied: Sequence[object]) -> tuple[OwnTool, ...]:
             raise UsageError(f"denied-tools names {name!r:.60}, and may name only: {known}")
     if table is None or not names:
         return ()
-    tools = tuple(_tool(name, table.table(name) or Table({}), name in denied) for name in names)
+    tools = tuple(_tool(name, table.table(name) or TomlTable({}), name in denied) for name in names)
     if not any(tool.examples and not tool.idempotent for tool in tools):
         raise UsageError("tools must hold one that may run and is not idempotent")
     return tools
 
 
-def read_one(name: str, table: Table) -> OwnTool:
+def read_one(name: str, table: TomlTable) -> OwnTool:
     return _tool(name, table, denied=False)
 
 
-def fixed_replies(table: Table | None) -> Mapping[str, Json]:
+def fixed_replies(table: TomlTable | None) -> Mapping[str, Json]:
     replies = table.values if table else {}
     for route in replies:
         if not _ROUTE.fullmatch(route):
@@ -60,7 +60,7 @@ def fixed_replies(table: Table | None) -> Mapping[str, Json]:
     return {route: _json(reply, f"backend.{route!r}") for route, reply in replies.items()}
 
 
-def _tool(name: str, table: Table, denied: bool) -> OwnTool:
+def _tool(name: str, table: TomlTable, denied: bool) -> OwnTool:
     where = f"tools.{name}"
     idempotent = table.get("idempotent", bool, "true or false")
     examples, guarded = (_arguments(table, key) for key in ("examples", "needs-approval"))
@@ -96,7 +96,7 @@ def _tool(name: str, table: Table, denied: bool) -> OwnTool:
     )
 
 
-def _arguments(table: Table, key: str) -> tuple[JsonObject, ...]:
+def _arguments(table: TomlTable, key: str) -> tuple[JsonObject, ...]:
     wanted = f'a list of up to {_MAX_EXAMPLES} tables, such as [{{ order_id = "A-17" }}]'
 
     def fits(items: list[object]) -> bool:

@@ -144,7 +144,7 @@ class Processes:
         return True
 
 
-class Requests:
+class ServiceRuns:
     """A POST for each run, to a service that is started again only if it may be damaged."""
 
     def __init__(self, service: Service, processes: Processes, port: int) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from harness_spec import Json
 from harnesscheck._core.errors import UsageError
 from harnesscheck._targets.program import own_tools
-from harnesscheck._targets.program.table import Table, checked
+from harnesscheck._targets.program.table import TomlTable, checked
 
 FORMAT = 1
 _PRESETS = Path(__file__).with_name("presets")
@@ -102,7 +102,7 @@ def load(target: str) -> Program:
         if len(data) > _MAX_BYTES:
             raise UsageError("it is too large: the limit is 1 MiB")
         table = _parsed(data.decode("utf-8-sig"))
-        return _program(Table(table), os.path.dirname(os.path.abspath(file)))
+        return _program(TomlTable(table), os.path.dirname(os.path.abspath(file)))
     except OSError as error:
         raise UsageError(f"cannot read {target}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -124,7 +124,7 @@ def _parsed(text: str) -> Mapping[str, object]:
         raise
 
 
-def _program(table: Table, folder: str) -> Program:
+def _program(table: TomlTable, folder: str) -> Program:
     number = table.get("format", int, "a whole number")
     if number not in (None, FORMAT):
         raise UsageError(f"it has format {number}, and this release reads {FORMAT}")
@@ -212,7 +212,7 @@ def _is_script(module: str, program: Program) -> bool:
     return not Path(program.folder, *module.split(".")).is_dir()
 
 
-def _service(table: Table) -> Service:
+def _service(table: TomlTable) -> Service:
     path, body = table.text("path"), table.text("body")
     table.finish()
     if path is None or not path.startswith("/"):

@@ -15,7 +15,7 @@ from harnesscheck._targets.program.endpoint import Endpoint
 from harnesscheck._targets.program.first_run import NoStandIn, PlainRun, first_run
 from harnesscheck._targets.program.own_toolbox import OwnToolbox
 from harnesscheck._targets.program.profile import Profile, as_stated
-from harnesscheck._targets.program.runs import Processes, Requests, free_port
+from harnesscheck._targets.program.runs import Processes, ServiceRuns, free_port
 from harnesscheck._targets.program.scratch import Scratch
 from harnesscheck._targets.program.settings import Program
 from harnesscheck._targets.program.toolbox import Toolbox
@@ -87,7 +87,7 @@ class ProgramSubject:
         await endpoint.start()
         scratch = Scratch(program, endpoint, port)
         self._processes = processes = Processes(program, scratch)
-        runs = Requests(program.service, processes, port) if program.service else processes
+        runs = ServiceRuns(program.service, processes, port) if program.service else processes
         return Host(program, self._loop, endpoint, scratch, runs, step_timeout)
 
     def _toolbox(self) -> Toolbox:

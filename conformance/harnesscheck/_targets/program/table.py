@@ -32,7 +32,7 @@ def checked(text: str, where: str) -> str:
     return text
 
 
-class Table:
+class TomlTable:
     """A TOML table whose keys are each asked for once, so that `finish` can name a stray one."""
 
     def __init__(self, values: Mapping[str, object], prefix: str = "") -> None:
@@ -57,9 +57,9 @@ class Table:
         value = self.get(key, str, "a string, in quotes")
         return value if value is None else checked(value, self.prefix + key)
 
-    def table(self, key: str) -> "Table | None":
+    def table(self, key: str) -> "TomlTable | None":
         values = self.get(key, dict, "a table")
-        return None if values is None else Table(values, f"{self.prefix}{key}.")
+        return None if values is None else TomlTable(values, f"{self.prefix}{key}.")
 
     def texts(self) -> dict[str, str]:
         return {key: self.text(key) or "" for key in self.values}

@@ -13,7 +13,7 @@ from harness_spec import Json, JsonObject
 from harness_spec._internal.agent import Call, Message, Outcome, Result, Tool, parse, trace
 from harnesscheck._dialects import history
 from harnesscheck._dialects.history import OfferedTool, Request, ToolCall, ToolResult
-from harnesscheck._targets.program.backend import Effect
+from harnesscheck._targets.program.backend import EffectRequest
 from harnesscheck._targets.program.mcp import ToolRequest, listed_as
 
 _MARK = re.compile(r"harnesscheck's test tool `([^`]+)`")
@@ -90,7 +90,7 @@ class Toolbox:
         """What goes on the wire for a call's arguments so far. It only ever grows."""
         return text
 
-    def attempt(self, request: ToolRequest | Effect) -> tuple[str, Json] | None:
+    def attempt(self, request: ToolRequest | EffectRequest) -> tuple[str, Json] | None:
         """Its tool and arguments in the scenario's terms; None if the server turns it down.
 
         It does so if the model's arguments do not fit the schema, since passing those on is legal.

@@ -59,7 +59,7 @@ class ProgramVariant(Profile):
         else:
             reasons["agent.conversations-isolated"] = "each conversation is a process of its own"
         if not self.resumes:
-            reasons["agent.restart-never-reruns"] = "needs a resume command: --resume-run"
+            reasons["agent.restart-never-reruns"] = "needs --resume-run, or `resume` in agent.toml"
         if not self.denies:
             reasons |= dict.fromkeys(_ABOUT_REFUSALS, "needs denied-tools, or needs-approval")
         if self.limits == trace.Limits():
@@ -85,7 +85,7 @@ class ProgramVariant(Profile):
         if self.examples and self.timeout_ms is None:
             gaps.append("what it does when a tool stalls for over 5 s; give its tool-timeout")
         if not (self.resumes or self.is_service):
-            gaps.append("what it does when resumed after a kill; give --resume-run")
+            gaps.append("what it does when resumed after a kill; give a resume command")
         return gaps
 
     def _short_of_examples(self) -> Mapping[str, str]:

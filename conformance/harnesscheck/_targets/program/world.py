@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from harness_spec._internal.agent import HORIZON, Fact, Outcome, Start, Step, Stop, ref_of, trace
 from harnesscheck._core.errors import AbortedRun, Stalled
-from harnesscheck._targets.program.backend import REFUSED, Backend, Effect
-from harnesscheck._targets.program.clock import Clock
+from harnesscheck._targets.program.backend import REFUSED, Backend, EffectRequest
+from harnesscheck._targets.program.clock import ProgramClock
 from harnesscheck._targets.program.endpoint import Endpoint, Site
 from harnesscheck._targets.program.mcp import McpServer, ToolRequest
 from harnesscheck._targets.program.model import ModelRequest, ModelServer
@@ -41,7 +41,7 @@ _ERRORS = {
 class _HeldAttempt:
     tool: str
     ref: int
-    request: ToolRequest | Effect
+    request: ToolRequest | EffectRequest
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class ProgramWorld:
         self._turns, self._limits = profile.turns, profile.limits
         self._longest_stall = (profile.stall_ms or 500) / 1000 + 0.5
         self._host, self._runs, self._toolbox = host, host.runs, toolbox
-        self._clock = Clock(host.program.tool_timeout)
+        self._clock = ProgramClock(host.program.tool_timeout)
         self._waiter = Waiter(host.runs, self._events, BACK_OFF_FACTOR * host.step_timeout)
         self._facts: list[Fact] = []
         self._replier: Replier | None = None
@@ -295,7 +295,7 @@ class ProgramWorld:
         shown = self._toolbox.shown(asked.request)
         self._facts.append(trace.ModelAsked(self._clock.now_ms(), shown))
 
-    def _on_tool(self, request: ToolRequest | Effect) -> None:
+    def _on_tool(self, request: ToolRequest | EffectRequest) -> None:
         known = None if self._closed else self._toolbox.attempt(request)
         if known is None:
             request.fail(400, "Invalid arguments: they do not fit the tool's schema.")

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from harness_impl.dispatch._store._database import Database
-from harness_impl.dispatch._store._table import Claim, Row, Table
+from harness_impl.dispatch._store._table import KeyClaim, KeyTable, StoredRow
 
 _BEAT = 1.0  # seconds between an owner's signs of life
 _RETRY = 0.25
@@ -22,10 +22,10 @@ _SWEEP_EVERY = 256  # requests; each sweep may delete more rows than those can h
 _logger = logging.getLogger("harness_impl")
 
 
-class Request(NamedTuple):
+class StoreRequest(NamedTuple):
     id: str
-    work: Callable[[Table], Row | None]
-    done: Callable[[Row | None], object]
+    work: Callable[[KeyTable], StoredRow | None]
+    done: Callable[[StoredRow | None], object]
     failed: Callable[[BaseException], object] | None  # None: it is to be tried again
     since: float
 
@@ -42,37 +42,37 @@ def committer(database: Database, loop: asyncio.AbstractEventLoop) -> "Committer
 class Committer:
     def __init__(self, database: Database, loop: asyncio.AbstractEventLoop) -> None:
         self.loop, self._database = loop, database
-        self._waiting: list[Request] = []
+        self._waiting: list[StoreRequest] = []
         self._busy = False
         self._until_sweep = 0
-        self._held: dict[str, Claim] = {}  # by owner
+        self._held: dict[str, KeyClaim] = {}  # by owner
         self._beat: asyncio.TimerHandle | None = None
 
     def ask(
         self,
         id: str,
-        work: Callable[[Table], Row | None],
-        done: Callable[[Row | None], object] = bool,
+        work: Callable[[KeyTable], StoredRow | None],
+        done: Callable[[StoredRow | None], object] = bool,
         failed: Callable[[BaseException], object] | None = None,
     ) -> None:
-        self._waiting.append(Request(id, work, done, failed, self.loop.time()))
+        self._waiting.append(StoreRequest(id, work, done, failed, self.loop.time()))
         if not self._busy:
             self._busy = True
             self.loop.call_soon(self._send)  # so that the others of this turn come along
 
-    def hold(self, claim: Claim) -> None:
+    def hold(self, claim: KeyClaim) -> None:
         """Give signs of life for this row until `let_go`."""
         self._held[claim.owner] = claim
         if self._beat is None:
             self._beat = self.loop.call_later(_BEAT, self._touch)
 
-    def let_go(self, claim: Claim) -> None:
+    def let_go(self, claim: KeyClaim) -> None:
         self._held.pop(claim.owner, None)
 
     def _touch(self) -> None:
         self._beat = self.loop.call_later(_BEAT, self._touch) if self._held else None
         for claim in self._held.values():
-            self.ask(claim.id, partial(Table.touch, claim=claim), failed=bool)
+            self.ask(claim.id, partial(KeyTable.touch, claim=claim), failed=bool)
 
     def _send(self) -> None:
         batch, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
@@ -82,7 +82,7 @@ class Committer:
         self._until_sweep -= len(batch)
         if self._until_sweep < 0:
             self._until_sweep = _SWEEP_EVERY
-            work.append(partial(Table.sweep, most=2 * (_SWEEP_EVERY + _MOST_AT_ONCE)))
+            work.append(partial(KeyTable.sweep, most=2 * (_SWEEP_EVERY + _MOST_AT_ONCE)))
         try:
             sent = self.loop.run_in_executor(self._database.thread, self._database.transact, work)
         except RuntimeError as error:  # the interpreter is shutting down, or is out of threads
@@ -92,9 +92,9 @@ class Committer:
 
     def _answered(
         self,
-        batch: Sequence[Request],
-        in_order: Sequence[Request],
-        sent: "asyncio.Future[list[Row | None]]",
+        batch: Sequence[StoreRequest],
+        in_order: Sequence[StoreRequest],
+        sent: "asyncio.Future[list[StoredRow | None]]",
     ) -> None:
         if error := asyncio.CancelledError() if sent.cancelled() else sent.exception():
             self._failed(batch, error)
@@ -104,7 +104,7 @@ class Committer:
             request.done(results[id(request)])
         self._go_on(0)
 
-    def _failed(self, batch: Sequence[Request], error: BaseException) -> None:
+    def _failed(self, batch: Sequence[StoreRequest], error: BaseException) -> None:
         """Those that wait behind the batch fail with it: a store that is down refuses quickly."""
         everything, oldest = [*batch, *self._waiting], self.loop.time() - _KEEP_TRYING
         writes = [request for request in everything if request.failed is None]

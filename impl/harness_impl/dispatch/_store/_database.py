@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from harness_impl.dispatch._store._table import Backend, Connection, StoreError, Table
+from harness_impl.dispatch._store._table import Connection, KeyTable, SqlBackend, StoreError
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -29,7 +29,7 @@ def database_at(url: str) -> "Database":
     return _open.get(backend.identity) or _open.setdefault(backend.identity, Database(backend))
 
 
-def backend_at(url: str) -> Backend:
+def backend_at(url: str) -> SqlBackend:
     if not isinstance(url, str):
         raise TypeError(f"key_store must be a URL such as {_FORMS}, not a {type(url).__name__}")
     scheme = url.partition("://")[0]
@@ -50,7 +50,7 @@ def backend_at(url: str) -> Backend:
 
 
 class Database:
-    def __init__(self, backend: Backend, *, create: bool = True) -> None:
+    def __init__(self, backend: SqlBackend, *, create: bool = True) -> None:
         self.name = backend.name
         self._backend, self._create = backend, create
         self._connections: list[Connection] = []  # one at most; a list, for the finalizer to see
@@ -58,7 +58,7 @@ class Database:
         self._start_afresh()
         weakref.finalize(self, _close, self._connections)
 
-    def transact(self, work: Sequence[Callable[[Table], _T]]) -> list[_T]:
+    def transact(self, work: Sequence[Callable[[KeyTable], _T]]) -> list[_T]:
         """One transaction, synced to disk by the time that this returns. It blocks."""
         with self._lock:
             if self._connections:  # it may have died while idle, in a restart of the database
@@ -68,12 +68,12 @@ class Database:
                 _close(self._connections)
             return self._transact(work)
 
-    def _transact(self, work: Sequence[Callable[[Table], _T]]) -> list[_T]:
+    def _transact(self, work: Sequence[Callable[[KeyTable], _T]]) -> list[_T]:
         try:
             if not self._connections:
                 self._connections.append(self._backend.connect(self._create))
             connection = self._connections[0]
-            table = Table(connection, connection.begin())
+            table = KeyTable(connection, connection.begin())
             results = [each(table) for each in work]
             connection.execute("COMMIT", ())
             return results

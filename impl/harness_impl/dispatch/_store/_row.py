@@ -11,7 +11,7 @@ from hashlib import sha256
 from harness_impl.dispatch._store._commits import committer
 from harness_impl.dispatch._store._database import Database
 from harness_impl.dispatch._store._results import to_json
-from harness_impl.dispatch._store._table import UNFINISHED_LIFETIME, Claim, Row, Table
+from harness_impl.dispatch._store._table import UNFINISHED_LIFETIME, KeyClaim, KeyTable, StoredRow
 from harness_impl.dispatch._values import KEY_CONFLICT, UNKNOWN, Cause, Envelope, Failure, Ok, Tool
 from harness_spec import Json, JsonObject
 from harness_spec._json import canonical
@@ -32,7 +32,7 @@ def id_of(text: str) -> str:
 
 
 class KeyRow:
-    _seen = _replacing = Row()
+    _seen = _replacing = StoredRow()
     _claimed = False  # a swap has been tried, so the row may be this call's
     _look = _FIRST_LOOK
     _down_since: float | None = None
@@ -58,10 +58,10 @@ class KeyRow:
         }
         fingerprint = id_of(canonical([tool.name, arguments]))
         owner = os.urandom(16).hex()
-        self._claim = Claim(id_of(key), fingerprint, owner, json.dumps(call), lifetime)
+        self._claim = KeyClaim(id_of(key), fingerprint, owner, json.dumps(call), lifetime)
 
     def claim(self, claimed: Callable[[], None]) -> None:
-        def answered(row: Row | None) -> None:
+        def answered(row: StoredRow | None) -> None:
             if row is None:
                 claimed()
             else:
@@ -73,7 +73,7 @@ class KeyRow:
             self._feed(Event.NOT_RECORDED, why)
 
         self._claimed = True
-        swap = partial(Table.claim, claim=self._claim, replacing=self._replacing)
+        swap = partial(KeyTable.claim, claim=self._claim, replacing=self._replacing)
         self._store.ask(self._claim.id, swap, answered, failed)
         self._store.hold(self._claim)
 
@@ -82,11 +82,11 @@ class KeyRow:
 
     def watch(self) -> asyncio.TimerHandle:
         wait, self._look = self._look, min(2 * self._look, _LAST_LOOK)
-        read = partial(Table.read, id=self._claim.id)
+        read = partial(KeyTable.read, id=self._claim.id)
         ask = partial(self._store.ask, self._claim.id, read, self._found, self._unreadable)
         return self._store.loop.call_later(wait, ask)
 
-    def _found(self, row: Row | None) -> None:
+    def _found(self, row: StoredRow | None) -> None:
         assert row is not None
         self._seen, self._down_since = row, None
         event = found(row.status, row.fingerprint == self._claim.fingerprint, row.silent)
@@ -122,17 +122,19 @@ class KeyRow:
         return self._finish(self._writing(status, text, still_running), patience)
 
     def erase(self) -> asyncio.Future[None] | None:
-        erase = partial(Table.erase, id=self._claim.id, owner=self._claim.owner)
+        erase = partial(KeyTable.erase, id=self._claim.id, owner=self._claim.owner)
         return self._finish(erase, PATIENCE)
 
     def _writing(
         self, status: Stored, outcome: str | None, unfinished: bool
-    ) -> Callable[[Table], None]:
+    ) -> Callable[[KeyTable], None]:
         claim = self._claim
         lifetime = max(claim.lifetime, UNFINISHED_LIFETIME) if unfinished else claim.lifetime
         return lambda table: table.write(claim.id, claim.owner, status, outcome, lifetime)
 
-    def _finish(self, work: Callable[[Table], None], seconds: float) -> asyncio.Future[None] | None:
+    def _finish(
+        self, work: Callable[[KeyTable], None], seconds: float
+    ) -> asyncio.Future[None] | None:
         """Done when the write is, or when patience has run out. The write is still tried then."""
         if not self._claimed:
             return None

@@ -78,7 +78,7 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-class Backend(Protocol):
+class SqlBackend(Protocol):
     name: str  # for messages: without a password
     identity: str
     errors: tuple[type[Exception], ...]
@@ -99,7 +99,7 @@ def prepare(connection: Connection, exists: bool, create: bool) -> None:
         raise StoreError(f"its version is {version}, and this harnesscheck knows only {VERSION}")
 
 
-class Claim(NamedTuple):
+class KeyClaim(NamedTuple):
     id: str  # a hash of the key, which may be any text of any length
     fingerprint: str  # a hash of the tool and the arguments
     owner: str  # new for each execution
@@ -107,7 +107,7 @@ class Claim(NamedTuple):
     lifetime: float
 
 
-class Row(NamedTuple):
+class StoredRow(NamedTuple):
     status: Stored = Stored.ABSENT
     id: str = ""
     fingerprint: str = ""
@@ -120,27 +120,27 @@ class Row(NamedTuple):
     silent: bool = False
 
 
-class Table:
+class KeyTable:
     """One transaction's view of the keys. A row that has expired counts as absent."""
 
     def __init__(self, connection: Connection, now: float) -> None:
         self._execute, self._skip_locked = connection.execute, connection.skip_locked
         self._now = now
 
-    def claim(self, claim: Claim, replacing: Row) -> Row | None:
+    def claim(self, claim: KeyClaim, replacing: StoredRow) -> StoredRow | None:
         """The compare-and-swap that starts an attempt. If it fails, the row that is in the way."""
         now, seen = self._now, (replacing.owner, replacing.status.name.lower())
         expires = now + max(claim.lifetime, UNFINISHED_LIFETIME)
         values = (*claim[:4], now, now, claim.lifetime, expires, *seen)
         return None if self._execute(_CLAIM, values).rowcount else self.read(claim.id)
 
-    def read(self, id: str) -> Row:
-        return next(iter(self._select("id = ?", id)), Row())
+    def read(self, id: str) -> StoredRow:
+        return next(iter(self._select("id = ?", id)), StoredRow())
 
-    def unfinished(self) -> list[Row]:
+    def unfinished(self) -> list[StoredRow]:
         return self._select("status IN ('started', 'unknown')")
 
-    def touch(self, claim: Claim) -> None:
+    def touch(self, claim: KeyClaim) -> None:
         expires = self._now + max(claim.lifetime, UNFINISHED_LIFETIME)
         self._execute(
             "UPDATE harnesscheck_keys SET seen = ?, expires = ? "
@@ -160,7 +160,7 @@ class Table:
     def erase(self, id: str, owner: str) -> None:
         self._execute("DELETE FROM harnesscheck_keys WHERE id = ? AND owner = ?", (id, owner))
 
-    def seize(self, row: Row, owner: str) -> bool:
+    def seize(self, row: StoredRow, owner: str) -> bool:
         """Give the row to another owner, if it is still as it was read."""
         sql = "UPDATE harnesscheck_keys SET owner = ? WHERE id = ? AND owner = ? AND status = ?"
         return self._execute(sql, (owner, row.id, row.owner, row.status.name.lower())).rowcount > 0
@@ -172,7 +172,7 @@ class Table:
             (self._now, most),
         )
 
-    def _select(self, condition: str, *values: object) -> list[Row]:
+    def _select(self, condition: str, *values: object) -> list[StoredRow]:
         found = self._execute(
             "SELECT status, id, fingerprint, owner, call, outcome, started, lifetime, "
             "status = 'started' OR expires - seen > lifetime + 1, seen "
@@ -181,6 +181,6 @@ class Table:
         )
         # A sign of life from the future says as little as an old one: the clock has been set back.
         return [
-            Row._make((Stored[status.upper()], *middle, abs(self._now - seen) > SILENCE))
+            StoredRow._make((Stored[status.upper()], *middle, abs(self._now - seen) > SILENCE))
             for status, *middle, seen in found.fetchall()
         ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness_impl.dispatch._store._database import Database, backend_at
 from harness_impl.dispatch._store._row import OWNER_LOST, id_of
-from harness_impl.dispatch._store._table import Row, Table
+from harness_impl.dispatch._store._table import KeyTable, StoredRow
 from harness_spec import Json
 from harness_spec.dispatch._step import Stored
 
@@ -25,14 +25,14 @@ class Unknown(NamedTuple):
 
 
 def unknown_outcomes(url: str) -> list[Unknown]:
-    (rows,) = Database(backend_at(url), create=False).transact([Table.unfinished])
+    (rows,) = Database(backend_at(url), create=False).transact([KeyTable.unfinished])
     return [_described(row) for row in rows if _is_unknown(row)]
 
 
 def settle(url: str, name: str, *, done: bool, result: Json = None) -> Unknown:
     """Done: repeats get `result`. Not done: the key is freed, and the next call runs."""
 
-    def work(table: Table) -> Unknown:
+    def work(table: KeyTable) -> Unknown:
         row = table.read(id_of(name))
         if row.status is Stored.ABSENT:
             row = next((r for r in table.unfinished() if r.id[:_SHORT_ID] == name), row)
@@ -58,12 +58,12 @@ _NOT_UNKNOWN = {
 }
 
 
-def _is_unknown(row: Row) -> bool:
+def _is_unknown(row: StoredRow) -> bool:
     orphaned = row.status is Stored.STARTED and row.silent
     return row.status is Stored.UNKNOWN or (orphaned and not json.loads(row.call)["idempotent"])
 
 
-def _described(row: Row) -> Unknown:
+def _described(row: StoredRow) -> Unknown:
     call = json.loads(row.call)
     why = json.loads(row.outcome)[1] if row.outcome else OWNER_LOST.message
     started = datetime.fromtimestamp(row.started, UTC).isoformat(timespec="seconds")

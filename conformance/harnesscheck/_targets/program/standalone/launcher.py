@@ -9,7 +9,7 @@ each run is a fork of that. It should therefore stay readable by any Python 3 st
 
 One JSON object a line, each way:
 
-    {"start": JOB}          -> {"pid": N}, and later {"exit": STATUS}
+    {"start": LAUNCH}       -> {"pid": N}, and later {"exit": STATUS}
     {"kill": true}          -> {"killed": true}
     {"import": [MODULE...], "path": DIR, "own": PACKAGE} -> {"unsafe": WHY, or ""}
 """
@@ -36,7 +36,7 @@ from typing import TypedDict
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class Job(TypedDict):
+class Launch(TypedDict):
     argv: list[str]
     env: dict[str, str]
     cwd: str
@@ -46,7 +46,7 @@ class Job(TypedDict):
     imports: str  # if not empty, the file in which a fork lists the modules that it used
 
 
-class Launcher:
+class LaunchServer:
     def __init__(self, scratch: str) -> None:
         self.scratch, self.program = scratch, 0
         self.orders, self.replies = os.dup(0), os.dup(1)
@@ -59,7 +59,7 @@ class Launcher:
         self.group = 0
         self.files = _open_files()
 
-    def serve(self) -> Job:
+    def serve(self) -> Launch:
         """Returns only in a child, with what that child is to become."""
         pending = b""
         while True:
@@ -75,7 +75,7 @@ class Launcher:
             *lines, pending = (pending + data).split(b"\n")
             for order in map(json.loads, lines):
                 if "start" in order and self.fork():
-                    job: Job = order["start"]
+                    job: Launch = order["start"]
                     return job
                 if "kill" in order:
                     self.kill()
@@ -227,7 +227,7 @@ def _list_imports(path: str) -> None:
     atexit.register(write)
 
 
-def become(job: Job) -> None:
+def become(job: Launch) -> None:
     os.dup2(os.open(job["stdin"], os.O_RDONLY), 0)
     output = os.open(job["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(output, 1)
@@ -258,4 +258,4 @@ def become(job: Job) -> None:
 
 if __name__ == "__main__":
     _adopt_orphans()
-    become(Launcher(sys.argv[1]).serve())
+    become(LaunchServer(sys.argv[1]).serve())
