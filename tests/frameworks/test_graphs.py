@@ -16,6 +16,7 @@ from langchain.agents.middleware import (
     wrap_tool_call,
 )
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
@@ -280,3 +281,20 @@ def test_a_restart_is_judged_if_the_checkpointer_is_seen_to_survive_one(durable)
     checked = Checked(target_for(build))
     assert ("restore" in checked.features) == durable
     assert not durable or "restart-never-reruns" in checked.findings("a restart mid-batch")
+
+
+@pytest.mark.parametrize("question", ["Refund {}?", "Sure?"])
+def test_a_question_in_words_must_say_which_call_it_is_about(question):
+    async def review(request, execute):
+        made = request.tool_call
+        if made["name"] == "refund" and not interrupt(question.format(made["args"])):
+            return ToolMessage("declined", tool_call_id=made["id"])
+        return await execute(request)
+
+    build = agent(middleware=[wrap_tool_call(review)], checkpointer=InMemorySaver())
+    target = target_for(build, features={"approval"}, decision=bool)
+    if "{}" in question:
+        assert Checked(target).findings("a call is rejected", "a payment beside an approval") == {}
+    else:
+        with pytest.raises(AdapterError, match="holds no call's arguments"):
+            Checked(target)

@@ -29,6 +29,7 @@ _BODIES = (
     "the code inside {}, which was replaced whole; to have a retry in there judged, name the "
     "function that has the effect as patch"
 )
+_NO_CANCEL = "a cancel, which cannot stop a synchronous tool; to try one, declare the feature"
 _RESULT_UNKNOWN = "the suite cannot recognise the result of a tool whose effect alone is patched"
 
 
@@ -95,8 +96,9 @@ class AgentInProcess:
         if tools:
             features -= {*_ONLY_WITH_TEST_TOOLS, "approval"}
             features |= {"approval" for listed in tools if listed.tool.needs_approval}
-            if "cancel" not in self._declared.features and self._has_threads():
+            if "cancel" in features - self._declared.features and self._has_threads():
                 features -= {"cancel"}
+                gaps.append(_NO_CANCEL)
             if bodies := [listed.tool.name for listed in tools if listed.whole]:
                 gaps.append(_BODIES.format(", ".join(bodies)))
             if not all(listed.whole for listed in tools):

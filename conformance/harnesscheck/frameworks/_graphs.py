@@ -4,6 +4,7 @@ import asyncio
 import copy
 import inspect
 import json
+import re
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -260,10 +261,19 @@ class Thread:
         if isinstance(request, Mapping) and "action_requests" in request:
             return {"decisions": [await self._stock(r) for r in request["action_requests"]]}
         if decision is not None:
-            return decision((await self._setup.review(*call or _unnamed(request))).approved)
+            return decision((await self._setup.review(*call or self._unnamed(request))).approved)
         if isinstance(request, Mapping) and {"name", "args"} <= request.keys():
             return await self._stock(request)
         raise AdapterError(_NO_DECISION.format(repr(request)))
+
+    def _unnamed(self, request: object) -> tuple[str, JsonObject]:
+        """The call that a question in words is about. The user's own are known by their values."""
+        question: Json = json.loads(json.dumps(request, default=str))
+        if self._habits.script.tools is not None:
+            return "", {"question": question}
+        if found := re.search(r"\bref\W+(\d+)", str(question)):
+            return "", {"ref": int(found[1])}
+        raise AdapterError(f"the graph asks {question!r:.200}, which holds no call's arguments")
 
     async def _stock(self, request: Mapping[str, Any]) -> object:
         review = await self._setup.review(request["name"], request["args"])
@@ -288,9 +298,3 @@ def _calls_in(value: object) -> Iterator[tuple[str, JsonObject]]:
         value = list(value.values())
     for item in value if isinstance(value, list | tuple) else ():
         yield from _calls_in(item)
-
-
-def _unnamed(request: object) -> tuple[str, JsonObject]:
-    """One of the user's own calls is known by the values that the question repeats."""
-    question: Json = json.loads(json.dumps(request, default=str))
-    return "", {"question": question}

@@ -112,8 +112,13 @@ def _functions_of(tool: object) -> Functions:
 async def _agent(build: Build, habits: _Habits, setup: Setup) -> Agent:
     def stand_in(tool: Tool) -> agents.FunctionTool:
         """Whether one of the user's own tools waits for approval is for their code to say."""
-        waits = tool.needs_approval and habits.script.tools is None
-        return agents.function_tool(tool.function, needs_approval=waits, timeout=setup.timeout)
+        ours = habits.script.tools is None
+        return agents.function_tool(
+            tool.function,
+            needs_approval=ours and tool.needs_approval,
+            timeout=setup.timeout,
+            strict_mode=ours,  # which a schema drawn from examples may not satisfy
+        )
 
     model = _ScriptedModel(setup, habits)
     tools = cast(list[agents.FunctionTool], habits.script.tools_for(setup, stand_in))

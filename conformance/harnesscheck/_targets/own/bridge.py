@@ -19,9 +19,7 @@ from harnesscheck._targets.own import effects
 from harnesscheck._targets.own.casting import Cast, ref_in
 from harnesscheck._targets.own.listing import Listed, Listing
 from harnesscheck._targets.program.calls import CallKind, Example
-from harnesscheck._targets.program.own_toolbox import _leaves as leaves
-from harnesscheck._targets.program.own_toolbox import _schema as schema_of
-from harnesscheck._targets.program.own_toolbox import echoes, spelled
+from harnesscheck._targets.program.own_toolbox import echoes, leaves, schema_of, spelled
 from harnesscheck._targets.program.toolbox import described
 from harnesscheck.agent import Adapter, Agent, Review, Setup, Tool
 from harnesscheck.agent._port import History
@@ -116,6 +114,12 @@ class Bridge:
                     f"{json.dumps(other.arguments)} cannot be told apart. Choose examples that "
                     "differ in a value that the effect is given"
                 )
+
+    def check_named(self, question: object) -> None:
+        """To answer for the wrong call would make the agent seem to run one that was rejected."""
+        said, examples = _as_text(question), {sent.example for sent in self.sent}
+        if len(examples) > 1 and not any(_likeness(example, said)[0] for example in examples):
+            self.misuse = f"the agent asks {said:.200}, which holds no call's arguments"
 
     def _tells(self, sent: _Sent, text: str) -> bool:
         listed = self.listing.tools[sent.example.tool.name]
@@ -231,7 +235,8 @@ class _Ends:
     async def _attempt(self, sent: _Sent, given: object, key: tuple[object, str]) -> str:
         keys, arguments = self._bridge.keys, sent.arguments
         if arguments is None:
-            arguments = {"arguments": json.loads(_as_text(given))}
+            said = json.loads(_as_text(given))  # less what would be taken for another call's ref
+            arguments = {name: value for name, value in said.items() if name != "ref"}
         keys[key] = True
         try:
             result = await self._handlers[sent.call.tool](arguments)
@@ -246,6 +251,8 @@ class _Ends:
     async def _review(self, tool: str, arguments: JsonObject) -> Review:
         names = [tool] if tool in self._bridge.listing.tools else [*self._bridge.listing.tools]
         sent = self._bridge.recognise(names, arguments)
+        if sent is not None and not tool:
+            self._bridge.check_named(arguments)
         if sent is None or sent.example.kind is not CallKind.GUARDED:
             return Review(True)  # to ask more often than the user says one must is free
         return await self._suite.review(sent.call.tool, sent.arguments or {})

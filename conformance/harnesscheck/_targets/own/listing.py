@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harnesscheck._core.errors import AdapterError, UsageError
 from harnesscheck._targets.program import own_tools
 from harnesscheck._targets.program.calls import Example, examples_of
-from harnesscheck._targets.program.own_toolbox import _schema as schema_of
+from harnesscheck._targets.program.own_toolbox import schema_of
 from harnesscheck._targets.program.own_tools import OwnTool
 from harnesscheck._targets.program.table import TomlTable
 

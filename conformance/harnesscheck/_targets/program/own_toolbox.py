@@ -40,7 +40,7 @@ class OwnToolbox(Toolbox):
         for name, tool in self._own.items():
             if not tool.mcp:
                 continue
-            plain = listed_as(name, "", _schema(tool), idempotentHint=tool.idempotent)
+            plain = listed_as(name, "", schema_of(tool), idempotentHint=tool.idempotent)
             entry = served.setdefault(name, dict(plain))
             entry["description"] = f"{described(name)} {entry.get('description', '')}".strip()
             entry["inputSchema"] = tool.schema or entry["inputSchema"]
@@ -75,7 +75,7 @@ class OwnToolbox(Toolbox):
         if isinstance(request, ToolRequest) and request.tool not in self._own:
             return None  # the program itself calls another of the server's tools
         tools = request.tools if isinstance(request, EffectRequest) else [self._own[request.tool]]
-        said = set(_leaves(request.arguments))
+        said = set(leaves(request.arguments))
         sent = [
             (example, parse(call.text) is not None)
             for call in reversed(self.sent)
@@ -85,7 +85,7 @@ class OwnToolbox(Toolbox):
             return tools[0].name, request.arguments
 
         def likeness(example: Example) -> float:
-            values = set(_leaves(example.arguments))
+            values = set(leaves(example.arguments))
             return len(values & said) / (len(values) or 1)
 
         example, whole = max(sent, key=lambda call: likeness(call[0]))
@@ -143,16 +143,16 @@ class OwnToolbox(Toolbox):
 
 def echoes(tool: OwnTool, told: str) -> bool:
     """Whether the model is told the words of the backend's reply."""
-    return any(leaf in told for leaf in _leaves(tool.reply) if len(leaf) > 3)
+    return any(leaf in told for leaf in leaves(tool.reply) if len(leaf) > 3)
 
 
-def _leaves(value: Json) -> Iterator[str]:
+def leaves(value: Json) -> Iterator[str]:
     """Its scalars as text, and the segments of any path among them."""
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield from {json_text(value), *json_text(value).split("/")}
 
@@ -168,7 +168,7 @@ def spelled(arguments: JsonObject) -> tuple[str, str]:
     return whole, whole[: max(1, len(whole) - 1 - len(last) // 2)]
 
 
-def _schema(tool: OwnTool) -> JsonObject:
+def schema_of(tool: OwnTool) -> JsonObject:
     """As given, or else as the examples suggest."""
     examples = (*tool.examples, *tool.needs_approval)
     fields = {
