@@ -12,7 +12,6 @@ from harnesscheck._audit.traces.conventions import (
     AGENT,
     CANCELLED,
     MODEL,
-    OTHER,
     TOOL,
     Span,
     as_span,
@@ -84,9 +83,9 @@ def _of_interest(trace: str, spans: list[Span]) -> Iterator[Span]:
     cut_off = all(span.ending == CANCELLED for span in spans if not span.parent)
     kept, outer = [], set()
     for span in by_id.values():
-        if span.role in (AGENT, OTHER):
+        if span.role >= AGENT:
             continue
-        conversation, agent, wrapper = _above(span.parent, by_id, above)
+        conversation, agent, wrapper = above.get(span.parent) or _above(span.parent, by_id, above)
         if wrapper is not None and _wraps(wrapper, span):
             outer.add(wrapper.id)
             span = _merged(wrapper, span)

@@ -1,9 +1,10 @@
 """What a span says of a tool's run or a model's request, under GenAI's names or OpenInference's."""
 
 import json
+import marshal
 import re
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 from harness_spec import Json
@@ -74,6 +75,7 @@ class Span(NamedTuple):
 
 # From all of its fields, without the Python call that `Span(...)` and `_make` cost.
 as_span: Callable[[tuple[object, ...]], Span] = partial(tuple.__new__, Span)
+_NO_RUN, _NO_REQUEST, _NO_TRACE = ("", "", "", OK, ""), (None, None, (), ()), ("", "", False)
 
 
 def read(span: Exported, file: int, line: int, idempotent: Collection[str]) -> Span:
@@ -90,9 +92,11 @@ def read(span: Exported, file: int, line: int, idempotent: Collection[str]) -> S
             return Span(span.id, "", conversation, role, ending=CANCELLED)
         return Span(span.id, span.parent, conversation, role)
     source = "OpenInference" if kind else "GenAI"
-    more = _run(span) if role == TOOL else ("", "", "", OK, "", *_request(span, idempotent))
     start, end = times(span.body)
-    return Span(span.id, span.parent, conversation, role, file, line, start, end, source, *more)
+    where = (span.id, span.parent, conversation, role, file, line, start, end, source)
+    if role == TOOL:
+        return as_span(where + _run(span) + _NO_REQUEST + _NO_TRACE)
+    return as_span(where + _NO_RUN + _request(span, idempotent) + _NO_TRACE)
 
 
 def _run(span: Exported) -> tuple[str, str, str, int, str]:
@@ -145,8 +149,8 @@ def _request(
 ]:
     said = span.attributes
     if "gen_ai.input.messages" in said or "gen_ai.output.messages" in said:
-        history, reply = (_parts(said.get(f"gen_ai.{way}.messages")) for way in ("input", "output"))
-        raw = ""
+        history = _parts(said.get("gen_ai.input.messages"))
+        reply, raw = _parts(said.get("gen_ai.output.messages")), ""
     elif may_lack_attributes(span):
         history, reply, raw = None, None, ""
     else:
@@ -189,7 +193,7 @@ def _parts(messages: Unchecked) -> list[Item] | None:
                 if kind == "text" and role in _SAID:
                     items.append(_SAID[role])
                 elif kind == "tool_call" and not part.get("builtin"):
-                    arguments = _text(part.get("arguments", ""))
+                    arguments = _arguments(part.get("arguments", ""))
                     items.append(ToolCall(_name(part["id"]), _name(part["name"]), arguments, at))
                 elif kind == "tool_call_response" and not part.get("builtin"):
                     result = part.get("response", part.get("result", ""))
@@ -229,7 +233,17 @@ def _text(value: Json) -> str:
     return value if type(value) is str else canonical(value)
 
 
+def _arguments(value: Unchecked) -> str:
+    """Each later request shows a call again, and to marshal it is much quicker than to print it."""
+    return value if type(value) is str else _printed(marshal.dumps(value, 2))
+
+
+@lru_cache(256)
+def _printed(value: bytes) -> str:
+    return canonical(marshal.loads(value))
+
+
 def _name(value: object) -> str:
-    if not isinstance(value, str) or value in ("", _HIDDEN):
+    if type(value) is not str or not value or value == _HIDDEN:
         raise ValueError("no name")
     return value
