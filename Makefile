@@ -47,8 +47,8 @@ variants: $(VENV)/.dev ## correct implementations that must not be accused, over
 mutation: $(VENV)/.mutation ## mutmut's mutants of the reference, with `verify` as the only test
 	$(BIN)/python scripts/mutation $(ARGS)
 
-scoreboard: $(VENV)/.all typescript
-	$(BIN)/python scripts/scoreboard.py
+scoreboard: $(VENV)/.all typescript ## frameworks and agent CLIs, each in its own environment
+	$(BIN)/python -m scripts.scoreboard $(ARGS)
 
 bench: $(VENV)/.all ## against the peers; JSON=FILE writes the ratios, PAGE=1 docs/benchmarks.md
 	$(BIN)/python -m benchmarks $(if $(JSON),--json "$(JSON)") $(if $(PAGE),--page) $(if $(ONLY),--only $(ONLY))

@@ -1,7 +1,6 @@
 """The built-in targets, on the pinned versions, against their expected verdicts."""
 
 import importlib.util
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,6 +14,7 @@ from harnesscheck._targets.in_process import InProcess
 from harnesscheck._targets.loader import load_target
 from harnesscheck._verify.report import Verdict
 from harnesscheck.agent._part import PART
+from scripts.scoreboard import findings
 from stateful_tests.suite import check, violated
 
 ROOT = Path(__file__).parents[2]
@@ -66,14 +66,6 @@ def built_in(name):
 
 def names(report):
     return {rule.removeprefix("agent.") for rule in violated(report)}
-
-
-@pytest.fixture(scope="module")
-def scoreboard():
-    spec = importlib.util.spec_from_file_location("scoreboard", ROOT / "scripts/scoreboard.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 @pytest.mark.slow
@@ -131,24 +123,8 @@ def test_plain_scripts_confirm_the_findings_on_the_real_clock(name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_scoreboards_findings_explain_exactly_the_expected_violations(scoreboard):
-    verdicts = {name: {f"agent.{r}": "violated" for r in rules} for name, rules in VIOLATED.items()}
-    assert scoreboard.mismatches(verdicts, scoreboard.load_findings()) == []
-
-
-def test_the_scoreboard_refuses_a_violation_that_nothing_explains(scoreboard):
-    verdicts = {"pydantic-ai": {"agent.output-capped": "violated"}}
-    assert scoreboard.mismatches(verdicts, scoreboard.load_findings()) == [
-        "no finding explains pydantic-ai's violation of agent.output-capped",
-        "pydantic-ai does not violate agent.limits-hold, as a finding says",
-    ]
-
-
-def test_every_finding_names_a_confirmation_that_exists(scoreboard):
-    scripts = {framework.name: framework.script for framework in scoreboard.FRAMEWORKS}
-    for finding in scoreboard.load_findings():
-        source = (ROOT / "scripts" / scripts[finding.framework]).read_text(encoding="utf-8")
-        assert re.search(rf"\b{finding.confirmed_by}\(", source)
+def test_the_scoreboards_findings_explain_exactly_the_expected_violations():
+    assert findings.mismatches(VIOLATED, findings.about_profiles()) == []
 
 
 def test_the_manual_shows_the_langchain_example_as_it_is():

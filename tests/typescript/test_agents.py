@@ -1,14 +1,13 @@
 """The AI SDK's expected verdicts, and the agent world that they rest on."""
 
-import runpy
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from scripts.scoreboard import findings
 from tests.typescript.support import node, not_holding, verify
-from tests.wire.support import ROOT
 
 STOCK = {
     "limits-hold",
@@ -51,18 +50,16 @@ def test_the_ai_sdk_gets_its_expected_verdicts(dist, tmp_path, name):
 
 
 def test_a_plain_script_confirms_each_finding_on_the_real_clock(dist):
-    findings = runpy.run_path(ROOT / "scripts/scoreboard.py")["load_findings"]()
+    found = findings.about_profiles()
     done = subprocess.run(["node", dist / "ai-sdk/confirm.js"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.splitlines()) == {
-        f"confirmed {finding.confirmed_by}" for finding in findings if finding.framework == "AI SDK"
+        f"confirmed {finding.confirmed_by}" for finding in found if finding.framework == "AI SDK"
     }
 
 
 def test_the_scoreboards_findings_explain_exactly_the_expected_violations():
-    scoreboard = runpy.run_path(ROOT / "scripts/scoreboard.py")
-    verdicts = {name: {f"agent.{r}": "violated" for r in rules} for name, rules in VIOLATED.items()}
-    assert scoreboard["mismatches"](verdicts, scoreboard["load_findings"]()) == []
+    assert findings.mismatches(VIOLATED, findings.about_profiles()) == []
 
 
 @pytest.mark.slow

@@ -1,0 +1,1 @@
+"""The scoreboard. `python -m scripts.scoreboard --help` says how it is made."""
