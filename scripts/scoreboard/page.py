@@ -12,6 +12,7 @@ from scripts.scoreboard.results import Result
 from scripts.scoreboard.rows import ROWS, Row
 
 README_TABLE = re.compile(r"(?<=<!-- scoreboard -->\n).*?(?=\n<!-- /scoreboard -->)", re.DOTALL)
+_NOT_JUDGED_YET = "Not judged yet (a framework's bare name is its unstreamed row)"
 
 
 def problems(results: Mapping[str, Result]) -> list[str]:
@@ -43,9 +44,7 @@ def files(results: Mapping[str, Result]) -> dict[Path, str]:
         program_versions=_versions(results[row.name] for row in judged),
         profiles=tables.of_profiles(results, findings.about_profiles()),
         profile_versions=_versions(results[p.key] for p in PROFILES if p.key in results),
-        missing=f"\n- Not judged yet (a name without `:stream` is unstreamed, and a profile is in process): {missing}."
-        if missing
-        else "",
+        missing=f"\n- {_NOT_JUDGED_YET}: {missing}." if missing else "",
         effort=" or ".join(sorted({f"`{result.effort}`" for result in results.values()})),
     )
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
