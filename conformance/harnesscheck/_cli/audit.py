@@ -25,8 +25,8 @@ hidden files are skipped, and a file of another kind is only noted, unless its
 name says that it holds data (.json, .gz, .pb and the like). A damaged line is
 named, and the rest is read; in a session log it ends that log's audit.
 
-A tool is also idempotent if [tool.harnesscheck] lists it under `idempotent`, or
-if an agent.toml says so: one named among the files, or else the `target` there.
+A tool is also idempotent if [tool.harnesscheck] lists it under `idempotent`,
+or if an agent.toml says so: one among the files, or else the `target` there.
 
 A session log's header says which tools were idempotent, so there --idempotent
 only silences suspects.
