@@ -77,9 +77,9 @@ async def two_payments_under_an_id_are_shown_as_one(program: Program) -> bool:
     return [receipt in _last_request(endpoint) for receipt in receipts].count(False) == 1
 
 
-async def interleaved_calls_end_the_run(program: Program) -> bool:
+async def interleaved_calls_lose_their_arguments(program: Program) -> bool:
     endpoint = await _run(program, Reply([FIRST, SECOND], interleaved=True))
-    return not any(endpoint.ledger) and len(endpoint.requests) == 1
+    return endpoint.ledger == [{}, {}]
 
 
 async def a_retry_hides_a_payment(program: Program) -> bool:
