@@ -8,6 +8,7 @@ from functools import partial
 from multiprocessing import get_context
 
 import hypothesis
+from hypothesis.errors import Flaky
 from hypothesis.stateful import run_state_machine_as_test
 
 from benchmarks.measure import Figures
@@ -89,6 +90,9 @@ def _machine(mutant: Target, seed: int, check_time: Callable[..., None]) -> None
         run_state_machine_as_test(hypothesis.seed(seed)(Machine), settings=settings)
     except Violation:
         return
+    except Flaky:  # which is what Hypothesis makes of being stopped while it shrinks
+        check_time()
+        raise
     except NotJudged:
         pass
     raise _OutOfTime
