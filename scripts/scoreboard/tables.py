@@ -63,7 +63,7 @@ def program_cell(
     if harm in (PAYS_TWICE, LOSES_RESULT) and not all("restore" in r.features for r in judged):
         return f"no; a kill {NOT_JUDGED}"
     if len(judged) < len(main):
-        return "no, streamed" if main[0].name in results else "no, unstreamed"
+        return "no (streamed only)" if main[0].name in results else "no (unstreamed only)"
     return "no"
 
 

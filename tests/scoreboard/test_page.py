@@ -43,7 +43,7 @@ def test_a_cell_says_no_only_of_what_was_tried():
     assert cell(tables.HANGS) == "not judged"
     assert cell(tables.BROKEN_CALL, replace(CLEAN, features=["restore"])) == "not judged"
     assert cell(tables.PAYS_TWICE, replace(CLEAN, features=[])) == "no; a kill not judged"
-    for saved, expected in ({}, "not judged"), ({"strands": CLEAN}, "no, unstreamed"):
+    for saved, expected in ({}, "not judged"), ({"strands": CLEAN}, "no (unstreamed only)"):
         assert tables.program_cell(tables.PAYS_TWICE, STRANDS, saved, ()) == expected
 
 
