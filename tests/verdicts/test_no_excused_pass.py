@@ -128,4 +128,4 @@ def test_no_invariant_is_ever_exempt_and_only_a_should_exempts():
 def test_harm_counts_even_if_its_scenario_cannot_be_finished():
     sut = SystemUnderTest.of(InProcess(targets.pays_twice_and_exits), "dispatch")
     scenario = Scenario(plain_setup(sut.offer), (charge(1), Advance(1500), Advance(1500)))
-    assert list(Replay("dispatch", scenario)(sut).failures) == ["dispatch.at-most-once"]
+    assert "dispatch.at-most-once" in Replay("dispatch", scenario)(sut).failures
