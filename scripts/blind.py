@@ -20,12 +20,13 @@ from harnesscheck import Target  # noqa: E402
 from harnesscheck._core.errors import AdapterError  # noqa: E402
 from harnesscheck._core.part import Effort  # noqa: E402
 from harnesscheck._isolation.pool import Here  # noqa: E402
-from harnesscheck._search import units  # noqa: E402
+from harnesscheck._search.units import AtScale  # noqa: E402
 from harnesscheck._sim import clock  # noqa: E402
 from harnesscheck._targets.in_process import InProcess  # noqa: E402
 from harnesscheck._verify.part_search import PartSearch  # noqa: E402
 from harnesscheck._verify.report import Verdict  # noqa: E402
 from harnesscheck._verify.settings import Settings  # noqa: E402
+from stateful_tests.suite import cheapest_first  # noqa: E402
 
 
 def searched(target: Target, effort: Effort, rule: str | None) -> PartSearch:
@@ -35,9 +36,9 @@ def searched(target: Target, effort: Effort, rule: str | None) -> PartSearch:
     with clock.shims():
         search = PartSearch(Here(InProcess(target)), part, settings)
         search.control()
-        for unit in sorted((unit for wave in search.waves for unit in wave), key=_rank):
+        for unit in cheapest_first(search.waves):
             search.search([unit], str)
-            if isinstance(unit, units.AtScale):  # shrinking one takes long, and changes no verdict
+            if isinstance(unit, AtScale):  # shrinking one takes long, and changes no verdict
                 failing = [*chain.from_iterable(search.tally.failing.values())]
                 search.evidence.try_afresh([one for one in unit.scenarios if one in failing])
             else:
@@ -45,14 +46,6 @@ def searched(target: Target, effort: Effort, rule: str | None) -> PartSearch:
             if search.tally.cut_short or (rule and search.evidence.counterexample(rule)):
                 break
     return search
-
-
-def _rank(unit: units.Unit) -> int:
-    """The units are the same as in `verify`; those that catch most for their time come first."""
-    if isinstance(unit, units.Enumeration):
-        return 0 if unit.depth <= 2 else 2 * unit.depth - 3
-    ranks = {units.Fixed: 0, units.Sweep: 0, units.Walks: 1, units.SteeredWalks: 2}
-    return {**ranks, units.AtScale: 2}.get(type(unit), 4)
 
 
 def violated(search: PartSearch) -> set[str]:

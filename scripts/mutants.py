@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,7 +25,7 @@ from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify.part_search import PartSearch
 from harnesscheck._verify.settings import Settings
-from stateful_tests.suite import mutants_of, violated
+from stateful_tests.suite import cheapest_first, mutants_of, violated
 
 _Result = TypeVar("_Result")
 
@@ -55,9 +54,7 @@ def blamed(args: argparse.Namespace, which: tuple[str, int]) -> Counter[str]:
             rules = () if in_full else (mutant.rule,)
             settings = Settings(rules=rules, effort=args.effort, seed=seed, fixed_cases=False)
             search = PartSearch(runner, part, settings)
-            *shallow, deepest, walks, machine = search.waves
-            # The same units as `verify` runs, with the dearest put off: most mutants never need it.
-            for unit in chain(*shallow, walks, deepest, machine):
+            for unit in cheapest_first(search.waves):
                 search.search([unit], str)
                 search.evidence.establish()
                 if not in_full and search.evidence.counterexample(mutant.rule):

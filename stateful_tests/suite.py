@@ -4,6 +4,7 @@ import importlib
 from pathlib import Path
 
 from harnesscheck._isolation.pool import Here
+from harnesscheck._search import units
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify.report import Verdict
 from harnesscheck._verify.settings import Settings
@@ -14,6 +15,18 @@ def check(target, part, **settings):
     """The PartReport. Settings: effort (quick unless given), seed, rules, fixed_cases."""
     settings = Settings(parts=(part,), **{"effort": "quick", **settings})
     return verify(Here(InProcess(target)), "test", settings).parts[0]
+
+
+def cheapest_first(waves):
+    """The units that `verify` runs, beginning with those that catch most for their time."""
+    ranks = {units.Fixed: 0, units.Sweep: 0, units.Walks: 1, units.MachineRuns: 4}
+
+    def rank(unit):
+        if isinstance(unit, units.Enumeration):
+            return 0 if unit.depth <= 2 else 2 * unit.depth - 3
+        return ranks.get(type(unit), 2)
+
+    return sorted((unit for wave in waves for unit in wave), key=rank)
 
 
 def violated(report):

@@ -172,6 +172,7 @@ class Plan:
     fixed_units: int = 1  # the fixed cases are dealt out to this many, to run side by side
     early_walks: int = 0  # where schedules are many: so many walks go before the longer ones
     scale: int = 0  # how many entries the scenarios at scale put into each store
+    interrupted: int = 0  # the most interrupted cases to run; the seed chooses which
 
 
 RESTARTED = "killed, resumed"  # the one phase that ends the bar of every other lane
@@ -245,6 +246,8 @@ class Part(Generic[Setup, Step, Fact]):
     strategy: Callable[[Setup, Offer], "SearchStrategy[Step]"] | None = None
     # Each awkward input once, in the plainest scenario that it could spoil. Walks mix them.
     sweep: Callable[[Offer], Iterable[Scenario[Setup, Step]]] | None = None
+    # The fixed cases, with something befalling the target at each of their points.
+    interrupted: Callable[[Offer], Sequence[Scenario[Setup, Step]]] = lambda offer: ()
     # A scenario for each store that a target keeps (keys, ledger, log), which fills it this far.
     at_scale: Callable[[Offer, int], Sequence[Scenario[Setup, Step]]] | None = None
     # How far a scenario fills its store (0 if it is none of those), and the same at another size.

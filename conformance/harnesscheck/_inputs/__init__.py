@@ -6,7 +6,7 @@ Tidy scenarios find only the faults that their author thought of. A step generat
 
 from harnesscheck._inputs.errors import exception, is_timeout, plainer_failures
 from harnesscheck._inputs.sources import Kind, Sources
-from harnesscheck._inputs.values import nested
+from harnesscheck._inputs.values import nested, nestings, reordered
 from harnesscheck._inputs.wording import environment_in_words, failure_in_words
 
 __all__ = [
@@ -17,5 +17,7 @@ __all__ = [
     "failure_in_words",
     "is_timeout",
     "nested",
+    "nestings",
     "plainer_failures",
+    "reordered",
 ]

@@ -5,9 +5,10 @@ and no float that is a whole number.
 """
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 
-from harness_spec import Json
+from harness_spec import Json, JsonObject
 
 TEXTS = (
     "",
@@ -37,6 +38,27 @@ def nested(leaf: Json, depth: int) -> Json:
     for level in range(depth):
         leaf = [leaf] if level % 2 else {"in": leaf}
     return leaf
+
+
+def nestings(leaf: Json, deepest: int = 3) -> Iterator[Json]:
+    """The leaf behind a sibling, under every mix of arrays and objects."""
+    for depth in range(1, deepest + 1):
+        for arrays in product((True, False), repeat=depth):
+            value = leaf
+            for is_array in arrays:
+                value = [0, value] if is_array else {"a": 0, "in": value}
+            yield value
+
+
+def reordered(members: JsonObject) -> JsonObject:
+    """The same as JSON, with the members of every object in reverse order."""
+
+    def inside(value: Json) -> Json:
+        if isinstance(value, Mapping):
+            return reordered(value)
+        return [*map(inside, value)] if isinstance(value, list) else value
+
+    return {name: inside(members[name]) for name in reversed(list(members))}
 
 
 FALSY: Sequence[Json] = (0, False, "", [], {})
@@ -79,6 +101,12 @@ LOOKALIKES: Sequence[tuple[Json, Json]] = (
     ({"a": 1}, {"a": 2}),
     ({"a": None}, {}),
     (nested(1, 12), nested(2, 12)),
+    ([[1], [2]], [[1, 2]]),
+    ({"a": 1, "b": 2}, {"a": 2, "b": 1}),
+    ({"a": 1}, [["a", 1]]),
+    ({"a": 1}, {"b": 1}),
+    ([{"a": [1, 0]}], [{"a": [True, False]}]),
+    (2**53 - 1, 2**53 - 2),
 )
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 from harness_spec import Json, JsonObject
 from harness_spec._internal import Failure
@@ -119,7 +119,7 @@ class Callbacks:
         )
 
     def _ask(self, shown: History, streaming: bool) -> Request:
-        history = tuple(shown)
+        history = tuple(map(_with_text, shown))
         for item in history:
             if not _is_well_typed(item):
                 misuse = f"the model takes Calls and Results made of strings, not {item!r:.200}"
@@ -266,6 +266,13 @@ def _typed(
         return await handler({"ref": ref, "amount": amount})
 
     return with_optional if optional else with_required
+
+
+def _with_text(item: _T) -> _T | Result:
+    """A result that the agent has left blank is the agent's doing, and not its adapter's."""
+    if isinstance(item, Result) and cast(object, item.text) is None:
+        return Result(item.id, "")
+    return item
 
 
 def _is_well_typed(item: object) -> bool:

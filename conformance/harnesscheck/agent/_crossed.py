@@ -41,7 +41,7 @@ def crossed(offer: Offer) -> Named:
     yield from _interruptions(offer)
     yield from _broken_streams()
     yield from _errors(offer)
-    yield from _reviews()
+    yield from reviews()
     yield from _second_actors()
 
 
@@ -110,7 +110,7 @@ def _errors(offer: Offer) -> Named:
     yield "empty results", case(setup, both, Finish(1, Outcome.EMPTY), Finish(2, Outcome.EMPTY))
 
 
-def _reviews() -> Named:
+def reviews() -> Named:
     steps: Sequence[Step]
     setup, two = reviewed(PLAIN), reply(call("refund", 1), call("refund", 2, kit.OTHER))
     for (first, second), approved in product(permutations((1, 2)), (True, False)):
@@ -182,7 +182,7 @@ def _second_actors() -> Named:
 
 
 def leak_probes(offer: Offer) -> Sequence[AgentScenario]:
-    each = (scenario for _, scenario in (*_reviews(), *_second_actors()))
+    each = (scenario for _, scenario in (*reviews(), *_second_actors()))
     return [s for s in each if trace.NewConversation() in s.steps and kit.suits(offer, s)]
 
 

@@ -6,6 +6,7 @@ from harnesscheck.agent import _cases, _kit
 from harnesscheck.agent._controls import control
 from harnesscheck.agent._crossed import at_scale, leak_probes, sweep
 from harnesscheck.agent._generator import AgentGenerator
+from harnesscheck.agent._interrupted import interrupted
 from harnesscheck.agent._simpler import resized, simpler, size
 from harnesscheck.agent._timeline import narrate
 from harnesscheck.agent._wire_checks import AgentFactValidator
@@ -14,8 +15,8 @@ from harnesscheck.agent._world import AgentWorld
 # Sized for frameworks, where a scenario costs a hundred times what it does on a bare harness.
 _PLANS = {
     "quick": Plan(depth=2, walks=40, examples=3, moves=5, scale=60),
-    "normal": Plan(depth=4, walks=900, examples=30, moves=7, scale=150),
-    "deep": Plan(depth=6, walks=6_000, examples=300, moves=10, scale=600),
+    "normal": Plan(depth=4, walks=900, examples=30, moves=7, scale=150, interrupted=1200),
+    "deep": Plan(depth=6, walks=6_000, examples=300, moves=10, scale=600, interrupted=10_000),
 }
 _REAL_CLOCK_PLANS = {
     "quick": Plan(depth=0, walks=0, examples=2, moves=3),
@@ -46,6 +47,7 @@ PART: Part[Setup, Step, Fact] = Part(
     validator=AgentFactValidator,
     generator=AgentGenerator,
     sweep=sweep,
+    interrupted=interrupted,
     at_scale=at_scale,
     size=size,
     resized=resized,

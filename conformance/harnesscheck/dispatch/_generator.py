@@ -19,7 +19,7 @@ from harness_spec._internal.dispatch import (
     trace,
 )
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
-from harnesscheck._inputs import Kind, Sources, is_timeout
+from harnesscheck._inputs import Kind, Sources, is_timeout, reordered
 from harnesscheck.dispatch._schemas import BASIC, FULL, basic_samples, samples_for
 from harnesscheck.dispatch._setups import CHARGE, READ, TRANSFER, takes_undeclared
 
@@ -198,7 +198,7 @@ class DispatchGenerator(StepGenerator[Setup, Step, Fact]):
             call = pick((self._keyed() or self._calls)[::-1][:3])
             if self.setup.durable and pick((True, False)):
                 yield trace.Restart()
-            yield replace(self._again(call), arguments=dict(reversed(list(call.arguments.items()))))
+            yield replace(self._again(call), arguments=reordered(call.arguments))
 
     @move(1)
     def twin(self, pick: Pick) -> Iterator[Step]:

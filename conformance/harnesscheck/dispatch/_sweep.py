@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from harness_spec import JsonObject
-from harness_spec._internal.dispatch import Advance, Ending, Finish, Setup, Step, Submit
+from harness_spec._internal.dispatch import Advance, Cancel, Ending, Finish, Setup, Step, Submit
 from harnesscheck._core.part import Offer, Scenario
-from harnesscheck._inputs import every, is_timeout
+from harnesscheck._inputs import every, is_timeout, nestings, reordered
 from harnesscheck.dispatch._setups import (
     CHARGE,
     MISLEADING,
@@ -45,6 +46,10 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
         odd = [*(("undeclared", v) for v in every.odd_values()), *((n, 1) for n in _fields(offer))]
         for some in every.batches(odd, _AT_ONCE):
             yield Scenario(plain, _one_by_one([({"amount": 0, n: v}, None) for n, v in some]))
+        for value in nestings({"x": 1, "y": 2}, deepest=2):
+            call = Submit(1, CHARGE, {"amount": 1, "undeclared": value}, key)
+            again = replace(call, call=2, arguments=reordered(call.arguments))
+            yield Scenario(plain, (call, again, Finish(1), replace(again, call=3)))
     for names in every.batches([*MISLEADING, *every.names(offer)], _AT_ONCE):
         setup = plain
         for name in names:
@@ -52,6 +57,22 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
         steps = (Submit(n, name, {"amount": n}) for n, name in enumerate(names, 1))
         yield Scenario(setup, (*steps, Advance(2 * plain.timeout_ms)))
     yield from _times(offer, key)
+    yield from _second_lives(offer) if key else ()
+
+
+def _second_lives(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
+    """A key is used, ends in any way, and is used again, early or late. What its first use left
+    behind, such as a timer or a mark, must not touch the second."""
+    setup = replace(plain_setup(offer), max_attempts=1)
+    soon, late = (Advance(setup.key_lifetime_ms * n // 4) for n in (3, 10))
+
+    def ends(call: int) -> Sequence[Step]:
+        failures = (Finish(None, ending) for ending in (Ending.TRANSIENT, Ending.CRASHES))
+        return (Finish(None), *failures, Advance(2 * setup.timeout_ms), Cancel(call))
+
+    for tool, first, gap, second in product((CHARGE, READ), ends(1), (soon, late), ends(2)):
+        one, two, three = (Submit(number, tool, {"amount": 1}, "k") for number in (1, 2, 3))
+        yield Scenario(setup, (one, first, gap, two, second, soon, three))
 
 
 def _times(offer: Offer, key: str | None) -> Iterator[Scenario[Setup, Step]]:

@@ -8,7 +8,7 @@ from harness_spec import Json, JsonObject
 from harness_spec._internal import ENVIRONMENT, FAULTS
 from harness_spec._internal.gate import Ask, Asked, Ended, Fact, Reply, Setup, Step
 from harnesscheck._core.part import Offer, Pick, StepGenerator, move
-from harnesscheck._inputs import Kind, Sources, nested
+from harnesscheck._inputs import Kind, Sources, nested, nestings
 from harnesscheck.gate._tools import REPLY, TOOLS
 
 PATTERNS = ("rm -rf", "secret[0-9]+", r"\.env$", "^sudo ")
@@ -121,7 +121,8 @@ class GateGenerator(StepGenerator[Setup, Step, Fact]):
         if self.setup.patterns and sources.on(Kind.VALUES, pick):
             before = pick(("", sources.odd_text(pick), "x " * 20_000))
             text = before + pick(NEAR_A_MATCH) + pick(("", sources.odd_text(pick)))
-            value: Json = pick((text, text, [0, None, "", text], nested(text, pick((2, 5, 24)))))
+            deep = pick((nested(text, pick((5, 24))), pick([*nestings(text)])))
+            value: Json = pick((text, text, [0, None, "", text], deep))
             others: dict[str, Json] = {
                 f"a{n}": sources.odd_value(pick) for n in range(pick((0, 2)))
             }

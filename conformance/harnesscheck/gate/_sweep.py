@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness_spec import JsonObject
 from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
 from harnesscheck._core.part import Offer, Scenario
-from harnesscheck._inputs import every, nested
+from harnesscheck._inputs import every, nested, nestings
 from harnesscheck.gate._generator import FILLERS, FORBIDDEN, NEAR_A_MATCH, ODD_PATTERNS, PATTERNS
 from harnesscheck.gate._setups import ALLOWED, NEAR_TOOLS, fitted
 from harnesscheck.gate._tools import REPLY, TOOLS
@@ -52,6 +52,7 @@ def _arguments(offer: Offer) -> Iterator[JsonObject]:
     yield from ({name: "rm -rf"} for name in (*every.names(offer), "_note") if name != REPLY)
     yield from ({"first": value, "cmd": "rm -rf"} for value in every.odd_values())
     yield from ({"cmd": nested("rm -rf", depth)} for depth in (1, 2, 3, 6, 12, 24))
+    yield from ({"cmd": value} for value in nestings("rm -rf"))
     yield {"cmd": "x " * 70_000 + "rm -rf" + " x" * 5000}
     yield {"cmd": [*["ls"] * 300, "rm -rf"]}
     yield {**{f"a{n}": "ls" for n in range(300)}, "z": "rm -rf"}

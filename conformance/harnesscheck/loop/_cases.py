@@ -190,7 +190,8 @@ def _plainer_setups(setup: Setup) -> Iterator[Setup]:
     plans, budget = setup.plans, setup.budget
     yield replace(setup, environment=Environment())
     yield replace(setup, memo=None)
-    yield replace(setup, tool="")
+    yield replace(setup, twins=False)
+    yield replace(setup, tool="", twins=False)
     if len(plans) > 1:
         yield replace(setup, plans=plans[:-1])
         yield replace(setup, plans=plans[1:])

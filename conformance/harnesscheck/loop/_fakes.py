@@ -64,7 +64,7 @@ class Fakes:
         state: Callable[[], State],
     ) -> None:
         self._target, self._setup = target, setup
-        self.tools = ToolNames(setup.tool)
+        self.tools = ToolNames(setup.tool, setup.twins)
         self.acts = Acts()
         self.copies: defaultdict[str, list[Json]] = defaultdict(list)  # of each call's arguments
         self.misuse: AdapterError | None = None  # kept, since the loop would swallow it
@@ -125,7 +125,9 @@ class Fakes:
         message: str = "",
         value: Json = None,
     ) -> None:
-        if topic is Topic.BEFORE_TOOL_CALL:
+        if topic is Topic.BEFORE_STEP:
+            self.tools.begin_step(name)
+        elif topic is Topic.BEFORE_TOOL_CALL:
             name = self.tools.of_call(name, arguments)
         elif topic is Topic.AFTER_TOOL_CALL:
             name = self.tools.of_result(name, subscriber)
@@ -171,13 +173,15 @@ def _edit(arguments: dict[str, Json], edit: Edit) -> None:
 
 def _step(setup: trace.Setup, number: int, size: int) -> trace.PlannedStep:
     suffixes = ("", *ascii_lowercase[1:])[:size]
-    arguments: dict[str, Json] = {"amount": number, "to": {"name": "ann"}}
-    if number >= 4:  # not sooner, so that most counterexamples stay short
+    amount = 1 if setup.twins else number
+    arguments: dict[str, Json] = {"amount": amount, "to": {"name": "ann"}}
+    if amount >= 4:  # not sooner, so that most counterexamples stay short
         arguments["shares"] = [0.25, 0.75]
     if setup.memo is not None:
         arguments["memo"] = setup.memo
     names = (f"pay{number}{suffix}" for suffix in suffixes)
-    calls = tuple(trace.Call(n, {**arguments, REF: n} if setup.tool else arguments) for n in names)
+    marked = setup.tool and not setup.twins
+    calls = tuple(trace.Call(n, {**arguments, REF: n} if marked else arguments) for n in names)
     return trace.PlannedStep(f"step{number}", calls)
 
 

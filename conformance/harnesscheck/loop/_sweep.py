@@ -44,6 +44,8 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
             for allow in (True, False) if first is REVIEW else (True,):
                 steps = (first, second, Run(), Decide(allow), Answer(), Decide(not allow))
                 yield Scenario(one_tool, steps)
+                if first is not ABORT and allow:
+                    yield Scenario(replace(one_tool, twins=True), steps)
     for back in (1, 2, 3) if "step-ids" in offer.features else ():
         yield Scenario(Setup(((1,) * (back + 2),)), (Run(), *[Answer()] * (back + 1), Repeat(back)))
     for wait in map(Wait, every.silences(offer)):

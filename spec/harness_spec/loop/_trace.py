@@ -49,7 +49,8 @@ class Setup:
     """The planner's plans (empty ones follow), each as the number of calls in each of its steps.
 
     With the feature `faults`: every call has the argument "memo", if that is given. With `tool`,
-    the loop is told that name in place of "pay3", and finds "pay3" in the argument "ref".
+    the loop is told that name in place of "pay3", and finds "pay3" in the argument "ref". With
+    `twins` too there is no "ref", and every step asks for the very same call.
     """
 
     plans: tuple[tuple[int, ...], ...]
@@ -57,6 +58,7 @@ class Setup:
     subscribers: int = 1  # for each topic. With none, the event log is not read either.
     memo: Json = added(None)
     tool: str = added("")
+    twins: bool = added(False)
     environment: Environment = added(PLAIN)  # feature `environment`
 
     def __post_init__(self) -> None:

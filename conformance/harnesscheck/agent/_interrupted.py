@@ -1,0 +1,66 @@
+"""Each fixed case, interrupted after each of its steps in each way, and then taken to its end.
+
+A fault of recovery often needs one exact moment, such as the second attempt of a payment. The
+cases already lead to such moments, so they are reused, and a new case brings its own.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from harness_spec._internal.agent import Decide, Finish, Limits, Outcome, Setup, Start, Step, trace
+from harnesscheck._core.part import Offer, Scenario
+from harnesscheck.agent import _kit as kit
+from harnesscheck.agent._cases import stories
+from harnesscheck.agent._crossed import reviews
+from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
+
+_SILENCE = trace.Advance(3_601_000)
+
+
+def interrupted(offer: Offer) -> Sequence[AgentScenario]:
+    plain = (*(one for _, one in (*stories(offer), *reviews())), *_long_stories(offer))
+    each = (
+        Scenario(story.setup, (*story.steps[:at], *event, *story.steps[at:]))
+        for story in plain
+        if not {type(step) for step in story.steps} & {trace.Cancel, trace.Restart}
+        for at in range(2, len(story.steps) + 1)
+        for event in _events(story.setup, story.steps[at:])
+    )
+    return [scenario for scenario in each if kit.suits(offer, scenario)]
+
+
+def _events(setup: Setup, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:
+    yield [trace.Restart()]
+    yield [_SILENCE]
+    for stop in (trace.Cancel(), trace.Rebuild()):
+        yield [stop, trace.Prompt()]
+        yield [stop, trace.Resume()]
+    if setup.limits != Limits():
+        yield [trace.Cancel(), trace.Resume(1)]
+    yield [trace.FailRequest()]
+    yield [trace.FailRequest(400), trace.Resume()]
+    # Two callers may each ask about one call, and a yes and a no would not say what is due.
+    if all(step == Decide(step.ref, True) for step in rest if isinstance(step, Decide)):
+        yield from ([trace.SecondCaller(by)] for by in (Start.PROMPT, Start.RESUME))
+
+
+def _long_stories(offer: Offer) -> Iterator[AgentScenario]:
+    """Each goes on past the point at which a fixed case has shown what it is for."""
+    pay, second, refund = call("pay", 1), call("pay", 2), call("refund", 1)
+    busy, wait = Finish(1, Outcome.TRANSIENT), trace.Advance(kit.times(offer).backoff)
+    retrying = replace(PLAIN, max_attempts=3 if "retry" in offer.features else None)
+    for first, setup in ((pay, retrying), (call("read", 1), retrying)):
+        yield case(setup, reply(first), busy, wait, busy, wait, busy, wait, reply(second))
+    yield case(retrying, reply(pay), busy, wait, Finish(1, Outcome.TIMEOUT), wait, reply(second))
+    yield case(reviewed(retrying), reply(refund), Decide(1, True), busy, wait, Finish(1))
+    for decision in (Decide(1, False), Decide(1, True, kit.OTHER), Decide(1, True, kit.TOO_MUCH)):
+        setup = reviewed(replace(PLAIN, guard=kit.GUARD if "deny" in offer.features else None))
+        yield case(setup, reply(refund, second), decision, Finish(2), Finish(1))
+    three = reply(pay, second, call("pay", 3))
+    for setup in (replace(PLAIN, concurrency=1), PLAIN):
+        yield case(setup, three, Finish(1), Finish(2, Outcome.CRASH), Finish(3))
+    turns = [step for ref in (1, 2, 3) for step in (reply(call("pay", ref)), Finish(ref))]
+    for setup in (PLAIN, limited(calls=2), limited(requests=2)):
+        yield case(setup, *turns)
+    for setup in (limited(calls=1), limited(requests=1)):
+        yield case(setup, *turns[:2], trace.Resume(1), *turns[2:])
