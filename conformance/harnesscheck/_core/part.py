@@ -246,7 +246,7 @@ class Part(Generic[Setup, Step, Fact]):
     strategy: Callable[[Setup, Offer], "SearchStrategy[Step]"] | None = None
     # Each awkward input once, in the plainest scenario that it could spoil. Walks mix them.
     sweep: Callable[[Offer], Iterable[Scenario[Setup, Step]]] | None = None
-    # The fixed cases, with something befalling the target at each of their points.
+    # Plain scenarios, with something befalling the target at each of their points.
     interrupted: Callable[[Offer], Sequence[Scenario[Setup, Step]]] = lambda offer: ()
     # A scenario for each store that a target keeps (keys, ledger, log), which fills it this far.
     at_scale: Callable[[Offer, int], Sequence[Scenario[Setup, Step]]] | None = None

@@ -34,6 +34,10 @@ def odd_values() -> list[Json]:
     return [*values.FALSY, *values.LIKE_ERRORS, *values.OTHERS, *values.TEXTS]
 
 
+def falsy() -> Sequence[Json]:
+    return values.FALSY
+
+
 def near_texts() -> list[tuple[str, str]]:
     bases = ("order-7:Café", "k" * 300)
     return [(text, other) for text in bases for other in values.near(text)]

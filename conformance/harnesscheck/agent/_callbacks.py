@@ -189,7 +189,7 @@ class Callbacks:
                 raise exception(_DROPPED, self._target)
             case Outcome.EMPTY:
                 return ""
-        return trace.receipt(ref) + trace.FILLER * trace.LONG_OUTPUT * (outcome is Outcome.LONG)
+        return trace.receipt(ref) + (_long_output(ref) if outcome is Outcome.LONG else "")
 
     async def _review(self, tool: str, arguments: JsonObject) -> Review:
         ref = ref_of(_plain(arguments))
@@ -246,6 +246,12 @@ class Callbacks:
             return future.result()
 
         return blocking
+
+
+def _long_output(ref: int) -> str:
+    """One long line or many short ones, since a cap may be kept for one and not for the other."""
+    line = trace.FILLER if ref % 2 else trace.FILLER * 39 + "\n"
+    return line * (trace.LONG_OUTPUT // len(line))
 
 
 def _on_a_loop() -> bool:

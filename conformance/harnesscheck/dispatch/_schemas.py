@@ -50,6 +50,7 @@ _KEYWORDS: Mapping[str, tuple[JsonObject, Json, Json]] = {
     "oneOf": ({"oneOf": [{"minimum": 1}, {"maximum": 2}]}, 3, 2),
     "not": ({"not": {"const": 0}}, 1, 0),
     "conditional": ({"if": {"minimum": 5}, "then": {"const": 5}}, 1, 6),
+    "default": ({"type": "integer", "default": 3}, 0, None),  # which describes, and adds nothing
     "ref": ({"$ref": "#/$defs/positive"}, 1, -1),
 }
 FULL: JsonObject = {

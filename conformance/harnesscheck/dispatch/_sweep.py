@@ -46,6 +46,9 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
         odd = [*(("undeclared", v) for v in every.odd_values()), *((n, 1) for n in _fields(offer))]
         for some in every.batches(odd, _AT_ONCE):
             yield Scenario(plain, _one_by_one([({"amount": 0, n: v}, None) for n, v in some]))
+        for nothing in (None, *every.falsy()):  # a member that is there, and one that is not
+            both: list[JsonObject] = [{"amount": 1}, {"amount": 1, "undeclared": nothing}]
+            yield Scenario(plain, _one_by_one([(arguments, key) for arguments in both]))
         for value in nestings({"x": 1, "y": 2}, deepest=2):
             call = Submit(1, CHARGE, {"amount": 1, "undeclared": value}, key)
             again = replace(call, call=2, arguments=reordered(call.arguments))

@@ -130,7 +130,7 @@ class Fakes:
         elif topic is Topic.BEFORE_TOOL_CALL:
             name = self.tools.of_call(name, arguments)
         elif topic is Topic.AFTER_TOOL_CALL:
-            name = self.tools.of_result(name, subscriber)
+            name = self.tools.of_result(name, subscriber, value)
         arm = self._act(topic, subscriber, name)
         act, edited = arm.act, None
         if topic in _NAMED and not (name and isinstance(name, str) and name in self._names):
@@ -180,7 +180,7 @@ def _step(setup: trace.Setup, number: int, size: int) -> trace.PlannedStep:
     if setup.memo is not None:
         arguments["memo"] = setup.memo
     names = (f"pay{number}{suffix}" for suffix in suffixes)
-    marked = setup.tool and not setup.twins
+    marked = setup.tool and (size > 1 or not setup.twins)
     calls = tuple(trace.Call(n, {**arguments, REF: n} if marked else arguments) for n in names)
     return trace.PlannedStep(f"step{number}", calls)
 

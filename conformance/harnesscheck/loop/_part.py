@@ -19,6 +19,7 @@ from harnesscheck._core.errors import AdapterError
 from harnesscheck._core.part import Effort, Offer, Part, Plan, Scenario
 from harnesscheck.loop import _cases, _scale
 from harnesscheck.loop._generator import LoopGenerator
+from harnesscheck.loop._interrupted import interrupted
 from harnesscheck.loop._sweep import sweep
 from harnesscheck.loop._timeline import narrate
 from harnesscheck.loop._wire_checks import LoopFactValidator
@@ -26,8 +27,8 @@ from harnesscheck.loop._world import World
 
 _PLANS = {
     "quick": Plan(depth=2, walks=120, examples=5, moves=10, scale=1100),
-    "normal": Plan(depth=3, walks=800, examples=60, moves=14, scale=2100),
-    "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24, scale=11_000),
+    "normal": Plan(depth=3, walks=800, examples=60, moves=14, scale=2100, interrupted=1000),
+    "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24, scale=11_000, interrupted=1000),
 }
 _ON_THE_REAL_CLOCK = {
     "quick": Plan(depth=0, walks=0, examples=2, moves=8),
@@ -92,6 +93,7 @@ PART: Part[Setup, Step, Fact] = Part(
     validator=LoopFactValidator,
     generator=LoopGenerator,
     sweep=sweep,
+    interrupted=interrupted,
     at_scale=_scale.at_scale,
     size=_scale.size,
     resized=_scale.resized,

@@ -46,6 +46,9 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
                 yield Scenario(one_tool, steps)
                 if first is not ABORT and allow:
                     yield Scenario(replace(one_tool, twins=True), steps)
+    if "step-ids" in offer.features:
+        batch = Setup(((2,),), tool="refund", twins=True)
+        yield Scenario(batch, (REVIEW, REVIEW, Run(), Decide(True), Answer(), Decide(False)))
     for back in (1, 2, 3) if "step-ids" in offer.features else ():
         yield Scenario(Setup(((1,) * (back + 2),)), (Run(), *[Answer()] * (back + 1), Repeat(back)))
     for wait in map(Wait, every.silences(offer)):

@@ -24,7 +24,7 @@ def narrate(setup: Setup, facts: Sequence[Fact]) -> Timeline:
         premise += ", two subscribers for each hook"
     if setup.tool:
         premise += f", every step calls the tool {setup.tool}"
-        premise += " with the same arguments" * setup.twins
+        premise += ", and its calls look alike" * setup.twins
     premise = ", ".join((premise, *environment_in_words(setup.environment)))
     return Timeline(premise, tuple(_lines(facts)))
 

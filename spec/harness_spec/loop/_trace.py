@@ -50,7 +50,7 @@ class Setup:
 
     With the feature `faults`: every call has the argument "memo", if that is given. With `tool`,
     the loop is told that name in place of "pay3", and finds "pay3" in the argument "ref". With
-    `twins` too there is no "ref", and every step asks for the very same call.
+    `twins` too, a batch's calls share that name, and a step's only call has no "ref".
     """
 
     plans: tuple[tuple[int, ...], ...]

@@ -105,7 +105,7 @@ class Calls:
             edited = call.edit is not None and got == canonical(call.edit.arguments)
             if call.edit_binds:
                 message = f"{said} with {got}, not as the hook had left it"
-                monitor.check(rules.HOOKS_CAN_CHANGE, edited, message)
+                monitor.check(rules.HOOKS_CAN_CHANGE, edited, message, symptom_of=(rules.REPLAYS,))
             elif not edited and got != canonical(call.arguments):
                 monitor.follows_plan(False, f"{said} with {got}, not as planned")
             if self.hooks.watching and monitor.in_force(rules.ABORT_SKIPS_TOOL):

@@ -9,10 +9,11 @@ from harness_spec.loop import _rules as rules
 # These MUST situations share the blame only for faults that a check marks as their symptoms.
 _MUSTS = (rules.PAUSE_RESUMES, rules.ABORT_SKIPS_TOOL, rules.REJECTS_ILLEGAL_INPUT, rules.REPLAYS)
 SITUATIONS = (
-    *(Situation(rule, covers=()) for rule in _MUSTS),
+    *(Situation(rule, covers=()) for rule in _MUSTS if rule is not rules.REPLAYS),
     Situation(rules.RESUME_NEEDS_EXTENSION, prefix="after a resume without more budget, "),
     Situation(rules.RESULT_MATCHES_STEP, prefix="after a repeated result, "),
     Situation(rules.REVIEW_PAUSES, prefix="after a review, "),
+    Situation(rules.REPLAYS, covers=()),  # a review that goes wrong only once rebuilt is its fault
     Situation(rules.LONG_PLANS, prefix="in a long plan, "),
     Situation(rules.CRASH_CONTAINED, tuple(Level), prefix="after a hook or planner has raised, "),
 )
