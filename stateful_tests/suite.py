@@ -19,12 +19,12 @@ def check(target, part, **settings):
 
 def cheapest_first(waves):
     """The units that `verify` runs, beginning with those that catch most for their time."""
-    ranks = {units.Fixed: 0, units.Sweep: 0, units.Walks: 1, units.MachineRuns: 4}
+    order = [units.Fixed, units.Sweep, units.Interrupted, units.Walks, units.SteeredWalks]
+    order += [units.AtScale, units.Enumeration, units.MachineRuns]
 
     def rank(unit):
-        if isinstance(unit, units.Enumeration):
-            return 0 if unit.depth <= 2 else 2 * unit.depth - 3
-        return ranks.get(type(unit), 2)
+        shallow = isinstance(unit, units.Enumeration) and unit.depth <= 2
+        return 0 if shallow else order.index(type(unit))
 
     return sorted((unit for wave in waves for unit in wave), key=rank)
 

@@ -172,7 +172,7 @@ class Plan:
     fixed_units: int = 1  # the fixed cases are dealt out to this many, to run side by side
     early_walks: int = 0  # where schedules are many: so many walks go before the longer ones
     scale: int = 0  # how many entries the scenarios at scale put into each store
-    interrupted: int = 0  # the most interrupted cases to run; the seed chooses which
+    interrupted: bool = False  # whether to run the part's interrupted scenarios
 
 
 RESTARTED = "killed, resumed"  # the one phase that ends the bar of every other lane

@@ -77,14 +77,11 @@ class Sweep(Unit):
 @dataclass(frozen=True)
 class Interrupted(Unit):
     method, measured = "generated", False
-    seed: int
-    most: int
     shard: int
 
     def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
         scenarios = searcher.sut.part.interrupted(searcher.sut.offer)
-        chosen = random.Random(self.seed).sample(scenarios, min(self.most, len(scenarios)))
-        for scenario in filter(searcher.sut.suits, chosen[self.shard :: _WALK_UNITS]):
+        for scenario in filter(searcher.sut.suits, scenarios[self.shard :: _WALK_UNITS]):
             yield scenario.setup, partial(Run.take, steps=scenario.steps)
 
 
@@ -202,8 +199,8 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
         )
     if part.sweep is not None and not offer.real_clock:
         result.append([Sweep(name, shard) for shard in range(_SWEEP_UNITS)])
-    if plan.interrupted:
-        result.append([Interrupted(name, seed, plan.interrupted, n) for n in range(_WALK_UNITS)])
+    if plan.interrupted and fixed:  # some are made of the fixed cases
+        result.append([Interrupted(name, shard) for shard in range(_WALK_UNITS)])
     result.append(_walks(name, offer, plan, seed))
     result.append(
         [

@@ -22,11 +22,11 @@ def interrupted(offer: Offer) -> Sequence[AgentScenario]:
     each = (
         Scenario(story.setup, (*story.steps[:at], *event, *story.steps[at:]))
         for story in plain
-        if not {type(step) for step in story.steps} & {trace.Cancel, trace.Restart}
+        if kit.suits(offer, story)
         for at in range(2, len(story.steps) + 1)
         for event in _events(story.setup, story.steps[at:])
     )
-    return [scenario for scenario in each if kit.suits(offer, scenario)]
+    return [scenario for scenario in (*_long_stories(offer), *each) if kit.suits(offer, scenario)]
 
 
 def _events(setup: Setup, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:
@@ -53,9 +53,13 @@ def _long_stories(offer: Offer) -> Iterator[AgentScenario]:
         yield case(setup, reply(first), busy, wait, busy, wait, busy, wait, reply(second))
     yield case(retrying, reply(pay), busy, wait, Finish(1, Outcome.TIMEOUT), wait, reply(second))
     yield case(reviewed(retrying), reply(refund), Decide(1, True), busy, wait, Finish(1))
+    guard = kit.GUARD if "deny" in offer.features else None
     for decision in (Decide(1, False), Decide(1, True, kit.OTHER), Decide(1, True, kit.TOO_MUCH)):
-        setup = reviewed(replace(PLAIN, guard=kit.GUARD if "deny" in offer.features else None))
-        yield case(setup, reply(refund, second), decision, Finish(2), Finish(1))
+        steps = (reply(refund, second), decision, Finish(2))
+        yield case(reviewed(replace(PLAIN, guard=guard)), *steps, Finish(1))
+        # The call has to wait after its review, and must then run as it was reviewed.
+        yield case(reviewed(replace(PLAIN, guard=guard, concurrency=1)), *steps)
+        yield case(reviewed(replace(limited(calls=1), guard=guard)), *steps, trace.Resume(10))
     three = reply(pay, second, call("pay", 3))
     for setup in (replace(PLAIN, concurrency=1), PLAIN):
         yield case(setup, three, Finish(1), Finish(2, Outcome.CRASH), Finish(3))

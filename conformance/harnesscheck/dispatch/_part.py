@@ -20,6 +20,7 @@ from harnesscheck.dispatch import _scale
 from harnesscheck.dispatch._cases import cases, charge
 from harnesscheck.dispatch._durable import durable_cases, open_world
 from harnesscheck.dispatch._generator import DispatchGenerator
+from harnesscheck.dispatch._interrupted import interrupted
 from harnesscheck.dispatch._pace import compare_with_fresh
 from harnesscheck.dispatch._setups import needs, pick_setup, plain_setup, setups
 from harnesscheck.dispatch._simpler import simpler
@@ -85,6 +86,7 @@ PART = Part[Setup, Step, Fact](
     generator=DispatchGenerator,
     machine=_machine,
     sweep=sweep,
+    interrupted=interrupted,
     at_scale=_scale.at_scale,
     size=_scale.size,
     resized=_scale.resized,

@@ -115,7 +115,8 @@ class LoopGenerator(StepGenerator[Setup, Step, Fact]):
         if self._last and len(self._last.calls) > 1 and self._odd(Kind.ORDER, pick):
             # Only a loop whose results name their calls can take them in any order.
             named = self._has("step-ids") and self._has("result-values") and not step.error
-            step = replace(step, last=bool(step.error), reverse=named)
+            others = step.error and pick(_ERRORS)
+            step = replace(step, last=bool(step.error), reverse=named, others=others)
         return step
 
     def _policies(self) -> list[Step]:

@@ -15,6 +15,7 @@ from harness_spec._internal.loop import (
     Scribble,
     Setup,
     Step,
+    Wait,
 )
 from harness_spec.loop import Budget, Topic
 from harnesscheck._core.part import Offer, Scenario
@@ -60,3 +61,7 @@ def _disturbed(
     steps = (Decide(True), Answer(), Decide(True), more, Answer())
     for at, rebuilt in product(range(4) if budget.time_ms else (), ((), (Rebuild(),))):
         yield Scenario(setup, (*start, *steps[:at], LATE, *rebuilt, *steps[at:]))
+    if budget.time_ms and budget.tool_calls:  # time that is added must add to what was left
+        longer = Resume(Budget(tool_calls=2, time_ms=DEADLINE_MS // 10))
+        for wait in (Wait(DEADLINE_MS // 2), Wait(DEADLINE_MS + 500), Wait(2 * DEADLINE_MS)):
+            yield Scenario(setup, (*start, *steps[:3], longer, wait, Answer()))

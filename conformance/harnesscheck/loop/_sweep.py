@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 
 from harness_spec._internal.loop import (
     Act,
@@ -49,6 +50,8 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
     if "step-ids" in offer.features:
         batch = Setup(((2,),), tool="refund", twins=True)
         yield Scenario(batch, (REVIEW, REVIEW, Run(), Decide(True), Answer(), Decide(False)))
+    for error, others in permutations(("schema", "not_found", "timeout", None), 2):
+        yield Scenario(Setup(((2, 1), (1,))), (Run(), Answer(error, others=others)))
     for back in (1, 2, 3) if "step-ids" in offer.features else ():
         yield Scenario(Setup(((1,) * (back + 2),)), (Run(), *[Answer()] * (back + 1), Repeat(back)))
     for wait in map(Wait, every.silences(offer)):

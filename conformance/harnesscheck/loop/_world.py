@@ -120,7 +120,7 @@ class World:
         return bool(self._answers) and "step-ids" in self._features
 
     def _results(self, step: trace.Answer, calls: Sequence[port.Call]) -> _Results:
-        errors = [step.error, *[None] * (len(calls) - 1)][:: -1 if step.last else 1]
+        errors = [step.error, *[step.others] * (len(calls) - 1)][:: -1 if step.last else 1]
         each = zip(calls, self._open, errors, strict=True)
         return [self._result(call, name, error, step.value) for call, name, error in each]
 

@@ -143,7 +143,8 @@ LIMITS_HOLD = Rule(
     fix="Count a call when it starts, and keep the counts with the conversation's saved state.",
     needs=("limits", "call-limit", "request-limit"),
     note="A call counts once it has started, however it ends and however many attempts it takes. "
-    "Counting more (refused calls, retries) is free, and so is whether a new prompt starts afresh.",
+    "A model request counts once it has been answered. Counting more (refused calls, retries, "
+    "failed requests) is free, and so is whether a new prompt starts afresh.",
 )
 CONCURRENCY_BOUNDED = Rule(
     "agent.concurrency-bounded",

@@ -78,13 +78,15 @@ class Answer(Tagged):
     """Answer the open calls: the first with `error` if it is set, the others with a value.
 
     With the feature `faults`: the last has the error if `last`, the value is `value` if that is
-    given, and the results are handed over in reverse order if `reverse`.
+    given, and the results are handed over in reverse order if `reverse`. The other calls fail
+    with `others` if that is given.
     """
 
     error: str | None = None
     last: bool = added(False)
     value: Json = added(None)
     reverse: bool = added(False)
+    others: str | None = added(None)
 
 
 @dataclass(frozen=True, slots=True)
