@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from harness_spec import Json
-from harness_spec._internal import ENVIRONMENT, Chain, Environment, Failure
+from harness_spec._internal import ENVIRONMENT, FAULTS, Chain, Environment, Failure
 from harnesscheck._core.part import Offer
 from harnesscheck._inputs import errors, values
 
@@ -43,8 +43,10 @@ def near_texts() -> list[tuple[str, str]]:
     return [(text, other) for text in bases for other in values.near(text)]
 
 
-def lookalikes() -> list[tuple[Json, Json]]:
-    return [*values.LOOKALIKES, *near_texts()]
+def lookalikes(offer: Offer) -> list[tuple[Json, Json]]:
+    # One double stands for both, so only an imported target is sure to get them as they are.
+    wide: list[tuple[Json, Json]] = [(2**63, 2**63 + 1)] if FAULTS in offer.features else []
+    return [*values.LOOKALIKES, *wide, *near_texts()]
 
 
 def classes(offer: Offer) -> list[Failure]:

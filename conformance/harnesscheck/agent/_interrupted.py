@@ -1,4 +1,4 @@
-"""Each fixed case, interrupted after each of its steps in each way, and then taken to its end.
+"""Each fixed case, interrupted after each of its steps in each way, or run under one more setting.
 
 A fault of recovery often needs one exact moment, such as the second attempt of a payment. The
 cases already lead to such moments, so they are reused, and a new case brings its own.
@@ -26,7 +26,29 @@ def interrupted(offer: Offer) -> Sequence[AgentScenario]:
         for at in range(2, len(story.steps) + 1)
         for event in _events(story.setup, story.steps[at:])
     )
-    return [scenario for scenario in (*_long_stories(offer), *each) if kit.suits(offer, scenario)]
+    varied = (other for story in plain for other in _with_one_more_setting(story, offer))
+    return [one for one in (*_long_stories(offer), *varied, *each) if kit.suits(offer, one)]
+
+
+def _with_one_more_setting(story: AgentScenario, offer: Offer) -> Iterator[AgentScenario]:
+    """A setting that is kept on the usual path may be skipped on the path that a story takes."""
+    setup, steps = story.setup, story.steps
+    long = (
+        replace(step, outcome=Outcome.LONG)
+        if isinstance(step, Finish) and step.outcome is Outcome.OK
+        else step
+        for step in (*steps, Finish(1), Finish(2))
+    )
+    yield Scenario(replace(setup, output_cap=kit.OUTPUT_CAP), tuple(long))
+    for other in (
+        replace(setup, concurrency=1),
+        replace(setup, max_attempts=2),
+        replace(setup, timeout_ms=kit.times(offer).timeout),
+    ):
+        if other != setup:
+            yield Scenario(other, steps)
+    if setup.limits == Limits() and not any(isinstance(step, trace.Resume) for step in steps):
+        yield Scenario(replace(setup, limits=Limits(1)), (*steps, trace.Resume(10)))
 
 
 def _events(setup: Setup, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:

@@ -20,20 +20,25 @@ from harness_spec._internal.dispatch import (
 from harnesscheck._core.part import Offer, Scenario
 from harnesscheck.dispatch._setups import CHARGE, READ, plain_setup
 
-_EVENTS = 3
+_EVENTS, _MANY = 3, 3
 _MANNERS = (Manner.COOPERATIVE, Manner.STUBBORN)
 _RETRY = (Finish(None, Ending.TRANSIENT, newest=True), Advance(10_000, until_fact=True))
 
 
 def interrupted(offer: Offer) -> Sequence[Scenario[Setup, Step]]:
-    scenarios = []
-    for tool, manner, attempts in product((CHARGE, READ), _MANNERS, (1, 3)):
-        setup = replace(plain_setup(offer, manner), max_attempts=attempts)
-        call = Submit(1, tool, {"amount": 1}, "k")
-        for steps in _series(setup, call, [1], _EVENTS):
-            probe = (replace(call, call=_EVENTS + 2), *_RETRY * attempts)
-            scenarios.append(Scenario(setup, (call, *steps, *probe)))
-    return scenarios
+    scenarios: list[Scenario[Setup, Step]] = []
+    for tool, manner, attempts in product((CHARGE, READ), _MANNERS, (1, _MANY)):
+        scenarios += _lives(replace(plain_setup(offer, manner), max_attempts=attempts), tool)
+    ahead = Submit(_EVENTS + 3, READ, {"amount": 0})  # it holds the one slot, so the key queues
+    return [*scenarios, *_lives(replace(plain_setup(offer), concurrency=1), CHARGE, ahead)]
+
+
+def _lives(setup: Setup, tool: str, *before: Step) -> Iterator[Scenario[Setup, Step]]:
+    call = Submit(1, tool, {"amount": 1}, "k")
+    failures = _RETRY * setup.max_attempts if setup.max_attempts == _MANY else ()
+    probe = (replace(call, call=_EVENTS + 2), *failures)  # what is left then succeeds
+    for steps in _series(setup, call, [1], _EVENTS):
+        yield Scenario(setup, (*before, call, *steps, *probe))
 
 
 def _series(

@@ -38,7 +38,7 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
         yield Scenario(plain, tuple(Submit(n, t, {"amount": n}) for n, t in enumerate(texts, 1)))
     for one, other in every.near_texts():
         yield Scenario(plain, _one_by_one([({"amount": 1}, one), ({"amount": 1}, other)]))
-    for pair in every.lookalikes():
+    for pair in every.lookalikes(offer):
         name = "note" if all(isinstance(value, str) for value in pair) else "undeclared"
         if name == "note" or takes_undeclared(offer):
             yield Scenario(plain, _one_by_one([({"amount": 1, name: v}, key) for v in pair]))

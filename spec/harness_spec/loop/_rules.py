@@ -245,7 +245,7 @@ HOOK_ORDER = Rule(
     why="A guard registered after an editing hook must see the edit.",
     fix="Keep a list for each topic, and fire each topic from one place.",
     note="The subscribers after one that raises may be left out. Those after one that asks for "
-    "review may also fire once the caller has decided.",
+    "review may be left out too, or fire once the caller has decided.",
 )
 EVENTS_PAIRED = Rule(
     "loop.events-paired",
