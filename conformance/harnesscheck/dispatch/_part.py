@@ -30,8 +30,18 @@ from harnesscheck.dispatch._wire_checks import DispatchFactValidator
 
 _VIRTUAL_PLANS = {
     "quick": Plan(depth=3, walks=200, examples=10, moves=14, scale=1100),
-    "normal": Plan(depth=4, walks=2000, examples=100, moves=20, early_walks=80, scale=2100),
-    "deep": Plan(depth=5, walks=60_000, examples=2000, moves=40, early_walks=80, scale=17_000),
+    "normal": Plan(
+        depth=4, walks=2000, examples=100, moves=20, early_walks=80, scale=2100, interrupted=True
+    ),
+    "deep": Plan(
+        depth=5,
+        walks=60_000,
+        examples=2000,
+        moves=40,
+        early_walks=80,
+        scale=17_000,
+        interrupted=True,
+    ),
 }
 _REAL_PLANS = {
     "quick": Plan(depth=0, walks=0, examples=2, moves=3),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 
 from harness_spec import JsonObject
 from harness_spec._internal.gate import Ask, Reply, Setup, Step, UserGate
@@ -53,6 +54,9 @@ def _arguments(offer: Offer) -> Iterator[JsonObject]:
     yield from ({"first": value, "cmd": "rm -rf"} for value in every.odd_values())
     yield from ({"cmd": nested("rm -rf", depth)} for depth in (1, 2, 3, 6, 12, 24))
     yield from ({"cmd": value} for value in nestings("rm -rf"))
+    for one, other in permutations(("rm -rf", "ls")):  # one name twice, at one depth or at two
+        yield {"from": {"cmd": one}, "to": {"cmd": other}}
+        yield {"cmd": one, "then": {"cmd": other}}
     yield {"cmd": "x " * 70_000 + "rm -rf" + " x" * 5000}
     yield {"cmd": [*["ls"] * 300, "rm -rf"]}
     yield {**{f"a{n}": "ls" for n in range(300)}, "z": "rm -rf"}
