@@ -1,11 +1,15 @@
 """Runs the suite in this process, for tests."""
 
 import importlib
+from itertools import chain
 from pathlib import Path
 
+from harness_spec import PARTS
 from harnesscheck._isolation.pool import Here
 from harnesscheck._search import units
+from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
+from harnesscheck._verify.part_search import PartSearch
 from harnesscheck._verify.report import Verdict
 from harnesscheck._verify.settings import Settings
 from harnesscheck._verify.verify import verify
@@ -15,6 +19,25 @@ def check(target, part, **settings):
     """The PartReport. Settings: effort (quick unless given), seed, rules, fixed_cases."""
     settings = Settings(parts=(part,), **{"effort": "quick", **settings})
     return verify(Here(InProcess(target)), "test", settings).parts[0]
+
+
+def searched(target, effort, until=None):
+    """The search that `verify` makes of a target's one part, or as much as violates a rule."""
+    (part,) = (part for part in PARTS if getattr(target, part) is not None)
+    settings = Settings(effort=effort, rules=(until,) if until else ())
+    with clock.shims():
+        search = PartSearch(Here(InProcess(target)), part, settings)
+        search.control()
+        for unit in cheapest_first(search.waves):
+            search.search([unit], str)
+            if isinstance(unit, units.AtScale):  # shrinking one takes long, and changes no verdict
+                failing = [*chain.from_iterable(search.tally.failing.values())]
+                search.evidence.try_afresh([one for one in unit.scenarios if one in failing])
+            else:
+                search.evidence.establish()
+            if search.tally.cut_short or (until and search.evidence.counterexample(until)):
+                break
+    return search
 
 
 def cheapest_first(waves):

@@ -82,6 +82,12 @@ def _long_stories(offer: Offer) -> Iterator[AgentScenario]:
         # The call has to wait after its review, and must then run as it was reviewed.
         yield case(reviewed(replace(PLAIN, guard=guard, concurrency=1)), *steps)
         yield case(reviewed(replace(limited(calls=1), guard=guard)), *steps, trace.Resume(10))
+    # A reviewer turns a call that is safe to repeat into one that is not.
+    inspect = replace(kit.REFUND, name="inspect", idempotent=True)
+    for outcome in (Finish(1, Outcome.TIMEOUT), trace.Advance(kit.times(offer).past_timeout)):
+        timeout_ms = kit.times(offer).timeout if "timeout" in offer.features else None
+        setup = replace(retrying, tools=(*kit.TOOLS, inspect), timeout_ms=timeout_ms)
+        yield case(setup, reply(call(inspect.name, 1)), Decide(1, True, tool="pay"), outcome, wait)
     three = reply(pay, second, call("pay", 3))
     for setup in (replace(PLAIN, concurrency=1), PLAIN):
         yield case(setup, three, Finish(1), Finish(2, Outcome.CRASH), Finish(3))

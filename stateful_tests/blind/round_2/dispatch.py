@@ -356,13 +356,11 @@ class Sweeping(Dispatcher):
 
 
 def target(implementation):
-    # These run blocking handlers in the default thread pool, which is a defect of its own.
-    blocking = () if implementation in SOUND else ("blocking",)
     return Target(
         dispatch=lambda setup: implementation(setup).dispatch,
         features={
             *("codes", "call-budget", "keys", "concurrency"),
-            *("cancel", "full-schema", "deadline", *blocking),
+            *("cancel", "full-schema", "blocking", "deadline"),
         },
         transient=TransientError,
     )

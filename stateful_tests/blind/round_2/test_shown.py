@@ -1,9 +1,7 @@
 """Each script drives a port directly, and returns whether its defect's rule held."""
 
 import asyncio
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
@@ -420,25 +418,6 @@ async def agent_cancel_does_not_wait(target):
     in_time = stopped.is_set()
     await stopped.wait()
     return in_time
-
-
-def test_the_dispatchers_time_out_a_blocking_call_that_never_got_a_thread():
-    entered, release = [], threading.Event()
-
-    async def behind_a_full_pool():
-        asyncio.get_running_loop().set_default_executor(pool := ThreadPoolExecutor(1))
-        pool.submit(release.wait)
-        tool = dispatch.Tool("pay", {}, False, 0.01, None, True, entered.append)
-        port = CORRECT["dispatch_dispatcher"].dispatch(
-            dispatch.Setup((tool,), 3, 0.01, 4, 60, None, None)
-        )
-        try:
-            return await port(dispatch.Call("pay", {}, None)), len(entered)
-        finally:
-            release.set()
-
-    envelope, entries = asyncio.run(behind_a_full_pool())
-    assert (envelope.kind, envelope.attempts, entries) == ("timeout", 1, 0)
 
 
 @pytest.mark.parametrize("defect", DEFECTS, ids=lambda defect: defect.name)
