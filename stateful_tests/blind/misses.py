@@ -70,6 +70,7 @@ IN_THE_DEFAULT_POOL = {
     "round_2": ("dispatch_dispatcher", "dispatch_frugal", "dispatch_sweeping"),
     "round_3": ("dispatch_sliding_keys", "dispatch_newest_first"),
     "round_4": ("dispatch_sliding_keys", "dispatch_holds_slot_throughout"),
+    "round_5": ("dispatch_frugal",),
 }
 
 
