@@ -77,6 +77,11 @@ async def two_payments_under_an_id_are_shown_as_one(program: Program) -> bool:
     return [receipt in _last_request(endpoint) for receipt in receipts].count(False) == 1
 
 
+async def a_second_call_under_an_id_runs_unseen(program: Program) -> bool:
+    endpoint = await _run(program, Reply([FIRST, Call(FIRST.id, SECOND.arguments)]))
+    return len(endpoint.ledger) == 2 and _last_request(endpoint).count(":1250}") == 2
+
+
 async def interleaved_calls_lose_their_arguments(program: Program) -> bool:
     endpoint = await _run(program, Reply([FIRST, SECOND], interleaved=True))
     return endpoint.ledger == [{}, {}]
