@@ -53,6 +53,7 @@ def _disturbed(
 ) -> Iterator[Scenario[Setup, Step]]:
     setup, start = Setup((plan,), budget, policy[0]), (*policy[1], Run())
     more = Resume(Budget(turns=2, tool_calls=2))  # and no more time
+    steps: Sequence[Step]
     # A step that does not fit the pause does nothing, so these take any session on.
     for first in (Answer(), Answer("schema")):
         steps = (Decide(True), first, more, Decide(True), Answer(), more, Answer())

@@ -50,9 +50,9 @@ def sweep(offer: Offer) -> Iterator[Scenario[Setup, Step]]:
     if "step-ids" in offer.features:
         batch = Setup(((2,),), tool="refund", twins=True)
         yield Scenario(batch, (REVIEW, REVIEW, Run(), Decide(True), Answer(), Decide(False)))
-    for error, others in permutations(("schema", "not_found", "timeout", None), 2):
+    for kind, others in permutations(("schema", "not_found", "timeout", None), 2):
         # The second answer is for a loop that requests a batch one call at a time.
-        answers = (Answer(error, others=others), Answer(others))
+        answers = (Answer(kind, others=others), Answer(others))
         yield Scenario(Setup(((2, 1), (1,))), (Run(), *answers))
     for back in (1, 2, 3) if "step-ids" in offer.features else ():
         yield Scenario(Setup(((1,) * (back + 2),)), (Run(), *[Answer()] * (back + 1), Repeat(back)))
