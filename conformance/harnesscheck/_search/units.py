@@ -79,6 +79,10 @@ class Interrupted(Unit):
     method, measured = "generated", False
     shard: int
 
+    def __call__(self, sut: SystemUnderTest) -> Tally:
+        # A second run would double their cost, and all the other scenarios judge determinism.
+        return super().__call__(replace(sut, part=replace(sut.part, judge_rerun=None)))
+
     def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
         scenarios = searcher.sut.part.interrupted(searcher.sut.offer)
         for scenario in filter(searcher.sut.suits, scenarios[self.shard :: _WALK_UNITS]):
@@ -202,16 +206,15 @@ def waves(part: SomePart, offer: Offer, plan: Plan, seed: int, fixed: bool) -> l
     if plan.interrupted and fixed:  # some are made of the fixed cases
         result.append([Interrupted(name, shard) for shard in range(_WALK_UNITS)])
     result.append(_walks(name, offer, plan, seed))
-    result.append(
-        [
-            MachineRuns(name, seed * 2**20 + done, min(_EXAMPLES_PER_UNIT, left), plan.moves)
-            for done in range(0, plan.examples, _EXAMPLES_PER_UNIT)
-            if (left := plan.examples - done)
-        ]
-    )
-    if part.at_scale is not None and plan.scale:
+    last: list[Unit] = [
+        MachineRuns(name, seed * 2**20 + done, min(_EXAMPLES_PER_UNIT, left), plan.moves)
+        for done in range(0, plan.examples, _EXAMPLES_PER_UNIT)
+        if (left := plan.examples - done)
+    ]
+    if part.at_scale is not None and plan.scale:  # beside the machine, which fills only one core
         scenarios = part.at_scale(offer, _size(plan.scale, offer))
-        result.append([AtScale(name, (scenario,)) for scenario in scenarios])
+        last += [AtScale(name, (scenario,)) for scenario in scenarios]
+    result.append(last)
     return _with_early_walks(result, plan.early_walks) if plan.early_walks else result
 
 

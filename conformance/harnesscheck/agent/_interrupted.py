@@ -18,13 +18,13 @@ _SILENCE = trace.Advance(3_601_000)
 
 
 def interrupted(offer: Offer) -> Sequence[AgentScenario]:
-    plain = (*(one for _, one in (*stories(offer), *reviews())), *_long_stories(offer))
+    every = (*(one for _, one in (*stories(offer), *reviews())), *_long_stories(offer))
+    plain = [story for story in every if kit.suits(offer, story) and not _is_wide(story)]
     each = (
         Scenario(story.setup, (*story.steps[:at], *event, *story.steps[at:]))
         for story in plain
-        if kit.suits(offer, story)
         for at in range(2, len(story.steps) + 1)
-        for event in _events(story.setup, story.steps[at:])
+        for event in _events(story.setup, story.steps[at - 1], story.steps[at:])
     )
     varied = (other for story in plain for other in _with_one_more_setting(story, offer))
     return [one for one in (*_long_stories(offer), *varied, *each) if kit.suits(offer, one)]
@@ -51,7 +51,12 @@ def _with_one_more_setting(story: AgentScenario, offer: Offer) -> Iterator[Agent
         yield Scenario(replace(setup, limits=Limits(1)), (*steps, trace.Resume(10)))
 
 
-def _events(setup: Setup, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:
+def _is_wide(story: AgentScenario) -> bool:
+    """A large batch costs as much as ten other stories, and has no moment that they lack."""
+    return any(isinstance(step, trace.Reply) and len(step.calls) > 3 for step in story.steps)
+
+
+def _events(setup: Setup, last: Step, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:
     yield [trace.Restart()]
     yield [_SILENCE]
     for stop in (trace.Cancel(), trace.Rebuild()):
@@ -59,8 +64,9 @@ def _events(setup: Setup, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:
         yield [stop, trace.Resume()]
     if setup.limits != Limits():
         yield [trace.Cancel(), trace.Resume(1)]
-    yield [trace.FailRequest()]
-    yield [trace.FailRequest(400), trace.Resume()]
+    if not isinstance(last, trace.Reply):  # while a batch runs there is no request to fail
+        yield [trace.FailRequest()]
+        yield [trace.FailRequest(400), trace.Resume()]
     # Two callers may each ask about one call, and a yes and a no would not say what is due.
     if all(step == Decide(step.ref, True) for step in rest if isinstance(step, Decide)):
         yield from ([trace.SecondCaller(by)] for by in (Start.PROMPT, Start.RESUME))

@@ -15,7 +15,7 @@ from harnesscheck.agent._world import AgentWorld
 # Sized for frameworks, where a scenario costs a hundred times what it does on a bare harness.
 _PLANS = {
     "quick": Plan(depth=2, walks=40, examples=3, moves=5, scale=60),
-    "normal": Plan(depth=4, walks=900, examples=30, moves=7, scale=150, interrupted=True),
+    "normal": Plan(depth=4, walks=500, examples=30, moves=7, scale=150, interrupted=True),
     "deep": Plan(depth=6, walks=6_000, examples=300, moves=10, scale=600, interrupted=True),
 }
 _REAL_CLOCK_PLANS = {

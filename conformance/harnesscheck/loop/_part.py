@@ -27,7 +27,7 @@ from harnesscheck.loop._world import World
 
 _PLANS = {
     "quick": Plan(depth=2, walks=120, examples=5, moves=10, scale=1100),
-    "normal": Plan(depth=3, walks=800, examples=60, moves=14, scale=2100, interrupted=True),
+    "normal": Plan(depth=3, walks=500, examples=40, moves=14, scale=2100, interrupted=True),
     "deep": Plan(depth=6, walks=10_000, examples=1000, moves=24, scale=11_000, interrupted=True),
 }
 _ON_THE_REAL_CLOCK = {
