@@ -129,6 +129,9 @@ class Fakes:
             self.tools.begin_step(name)
         elif topic is Topic.BEFORE_TOOL_CALL:
             name = self.tools.of_call(name, arguments)
+            if self._setup.twins and self.tools.step is None:
+                # Without `before_step`, the twin after one that is stopped would be taken for it.
+                self.acts.armed.clear()
         elif topic is Topic.AFTER_TOOL_CALL:
             name = self.tools.of_result(name, subscriber, value)
         arm = self._act(topic, subscriber, name)

@@ -18,7 +18,7 @@ class ToolNames:
 
     def __init__(self, tool: str, twins: bool = False) -> None:
         self._tool, self._twins = tool, twins
-        self._step: str | None = None  # the number of the step that `before_step` last named
+        self.step: str | None = None  # the number of the step that `before_step` last named
         self._planned: set[str] = set()
         self._succeeded: set[str] = set()
         self._latest: dict[str, str] = {}  # by name as shown: the last call that the loop took up
@@ -32,7 +32,7 @@ class ToolNames:
         return self._tool + letter if self._tool else call
 
     def begin_step(self, step: object) -> None:
-        self._step = str(step).removeprefix("step")
+        self.step = str(step).removeprefix("step")
 
     def of_call(self, shown: str, arguments: object) -> str:
         if not (self._tool and isinstance(shown, str)):
@@ -40,7 +40,7 @@ class ToolNames:
         ref = arguments.get(REF) if isinstance(arguments, dict) else None
         if self._twins and ref is None:
             # For a loop that fires no `before_step`, it is the first that has not succeeded.
-            ref = f"pay{self._step or len(self._succeeded) + 1}"
+            ref = f"pay{self.step or len(self._succeeded) + 1}"
         if isinstance(ref, str) and ref in self._planned and self.shown(ref) == shown:
             self._latest[shown] = ref
         return self._latest.get(shown, shown)
