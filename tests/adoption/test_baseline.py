@@ -77,7 +77,7 @@ def test_writing_adds_and_drops_entries_and_keeps_reasons(verify):
     assert reasons()["dispatch.key-expires"].startswith("not yet looked into: ")
     assert verify("worse").status == 0
     verify("faulty", "--write-baseline")
-    assert json.loads(FILE.read_text()) == json.loads(SAMPLE.read_text())
+    assert json.loads(FILE.read_text()) == {**json.loads(SAMPLE.read_text()), "spec": "1.1"}
 
 
 @pytest.mark.slow
