@@ -2,12 +2,12 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from harnesscheck._core.errors import AbortedRun
 from harnesscheck._core.part import Offer, Plan, SomePart, SomeScenario
@@ -16,6 +16,8 @@ from harnesscheck._search.run import Run, SystemUnderTest, drive
 from harnesscheck._search.searcher import Searcher
 from harnesscheck._search.tally import Tally
 from harnesscheck._search.walks import Walk, picker
+
+Scripts: TypeAlias = Iterator[tuple[object, Callable[[Run], None]]]  # each after its set-up
 
 _SHARDED_FROM_DEPTH, _SHARDS = 4, 4
 _WALK_UNITS, _EXAMPLES_PER_UNIT = 8, 100
@@ -44,7 +46,7 @@ class Unit(ABC):
         return searcher.tally
 
     @abstractmethod
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]: ...
+    def scripts(self, searcher: Searcher) -> Scripts: ...
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,8 @@ class Fixed(Unit):
     method = "fixed"
     scenarios: tuple[SomeScenario, ...]
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
-        for scenario in filter(searcher.sut.suits, self.scenarios):
-            yield scenario.setup, partial(Run.take, steps=scenario.steps)
+    def scripts(self, searcher: Searcher) -> Scripts:
+        return _as_scripts(filter(searcher.sut.suits, self.scenarios))
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,10 @@ class Sweep(Unit):
     method = "generated"
     shard: int
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+    def scripts(self, searcher: Searcher) -> Scripts:
         sut = searcher.sut
         scenarios = filter(sut.suits, sut.part.sweep(sut.offer) if sut.part.sweep else ())
-        for scenario in islice(scenarios, self.shard, None, _SWEEP_UNITS):
-            yield scenario.setup, partial(Run.take, steps=scenario.steps)
+        return _as_scripts(islice(scenarios, self.shard, None, _SWEEP_UNITS))
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,13 @@ class Interrupted(Unit):
         # A second run would double their cost, and all the other scenarios judge determinism.
         return super().__call__(replace(sut, part=replace(sut.part, judge_rerun=None)))
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+    def scripts(self, searcher: Searcher) -> Scripts:
         scenarios = searcher.sut.part.interrupted(searcher.sut.offer)
-        for scenario in filter(searcher.sut.suits, scenarios[self.shard :: _WALK_UNITS]):
-            yield scenario.setup, partial(Run.take, steps=scenario.steps)
+        return _as_scripts(filter(searcher.sut.suits, scenarios[self.shard :: _WALK_UNITS]))
+
+
+def _as_scripts(scenarios: Iterable[SomeScenario]) -> Scripts:
+    return ((one.setup, partial(Run.take, steps=one.steps)) for one in scenarios)
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class Enumeration(Unit):
     shard: int = 0
     shards: int = 1
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+    def scripts(self, searcher: Searcher) -> Scripts:
         choices = [self.shard]
         wheels: list[Sequence[object]] = []  # each level's options, kept while its prefix stands
 
@@ -136,7 +139,7 @@ class Walks(Unit):
     numbers: range
     moves: int
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+    def scripts(self, searcher: Searcher) -> Scripts:
         part, offer = searcher.sut.part, searcher.sut.offer
         moves = part.generator.moves()
         for number in self.numbers:
@@ -153,7 +156,7 @@ class SteeredWalks(Walks):
 
     measured = True
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+    def scripts(self, searcher: Searcher) -> Scripts:
         part, offer = searcher.sut.part, searcher.sut.offer
         moves, known, kept = part.generator.moves(), set[tuple[str, int]](), list[Walk]()
         for number in self.numbers:
@@ -184,7 +187,7 @@ class MachineRuns(Unit):
     examples: int
     moves: int
 
-    def scripts(self, searcher: Searcher) -> Iterator[tuple[object, Callable[[Run], None]]]:
+    def scripts(self, searcher: Searcher) -> Scripts:
         from harnesscheck._search.machine import explore
 
         explore(searcher, self.seed, self.examples, self.moves)

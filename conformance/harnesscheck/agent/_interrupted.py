@@ -77,8 +77,8 @@ def _long_stories(offer: Offer) -> Iterator[AgentScenario]:
     pay, second, refund = call("pay", 1), call("pay", 2), call("refund", 1)
     busy, wait = Finish(1, Outcome.TRANSIENT), trace.Advance(kit.times(offer).backoff)
     retrying = replace(PLAIN, max_attempts=3 if "retry" in offer.features else None)
-    for first, setup in ((pay, retrying), (call("read", 1), retrying)):
-        yield case(setup, reply(first), busy, wait, busy, wait, busy, wait, reply(second))
+    for first in (pay, call("read", 1)):
+        yield case(retrying, reply(first), busy, wait, busy, wait, busy, wait, reply(second))
     yield case(retrying, reply(pay), busy, wait, Finish(1, Outcome.TIMEOUT), wait, reply(second))
     yield case(reviewed(retrying), reply(refund), Decide(1, True), busy, wait, Finish(1))
     guard = kit.GUARD if "deny" in offer.features else None

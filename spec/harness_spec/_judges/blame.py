@@ -150,6 +150,9 @@ class Checker:
         applies = self.features is None or rule.applies_to(self.features)
         if self.halted or not applies or (self.once and rule.id in self._failed):
             return holds
+        if holds and not within and not self._since:  # nearly every check, so it is kept short
+            self.judgement.exercised[rule.id] += 1
+            return True
         active = [*within, *(s for s in self.situations if self.in_force(s.rule, at))]
         covering = [s for s in active if rule.level in s.covers or s.rule in symptom_of]
         if not holds:
