@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from harnesscheck._search.units import Enumeration, Fixed, Sweep
+from harnesscheck._search.units import Enumeration, Fixed, Interrupted, Sweep
 from harnesscheck._sim import clock
 from harnesscheck._targets.in_process import InProcess
 from harnesscheck._verify.part_search import PartSearch
@@ -26,7 +26,7 @@ from stateful_tests.variants.catalogue import NAMES, complaints, load, part_of
 
 
 def is_seedless(wave: list[object]) -> bool:
-    return all(isinstance(unit, Fixed | Enumeration | Sweep) for unit in wave)
+    return all(isinstance(unit, Fixed | Enumeration | Sweep | Interrupted) for unit in wave)
 
 
 def examine(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:
