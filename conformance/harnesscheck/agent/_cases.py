@@ -27,13 +27,13 @@ _GUARDED = replace(PLAIN, guard=kit.GUARD)
 
 
 def cases(offer: Offer) -> Mapping[str, AgentScenario]:
-    named = (*stories(offer), *_interruptions())
+    named = (*plain_cases(offer), *_interruptions())
     # The sweep does not run on the real clock, where these are all that meets the rules of 1.1.
     named += (*control_cases(offer), *(crossed(offer) if offer.real_clock else ()))
     return {name: scenario for name, scenario in named if kit.suits(offer, scenario)}
 
 
-def stories(offer: Offer) -> Named:
+def plain_cases(offer: Offer) -> Named:
     """The cases in which nobody interrupts the agent."""
     yield from (*_calls(), *_failures(offer), *_refusals(), *_limits(offer))
 

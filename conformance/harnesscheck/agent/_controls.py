@@ -136,8 +136,8 @@ def _shows_harm(scenario: AgentScenario, facts: Sequence[Fact]) -> bool:
 
 
 def _explain(failed: _Control, facts: Sequence[Fact]) -> str:
-    story = what_happened(failed.scenario, facts)
-    return f"the agent adapter fails a control: {failed.expected}. {story}"
+    account = what_happened(failed.scenario, facts)
+    return f"the agent adapter fails a control: {failed.expected}. {account}"
 
 
 def what_happened(scenario: AgentScenario, facts: Sequence[Fact]) -> str:

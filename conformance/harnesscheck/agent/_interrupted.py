@@ -10,7 +10,7 @@ from dataclasses import replace
 from harness_spec._internal.agent import Decide, Finish, Limits, Outcome, Setup, Start, Step, trace
 from harnesscheck._core.part import Offer, Scenario
 from harnesscheck.agent import _kit as kit
-from harnesscheck.agent._cases import stories
+from harnesscheck.agent._cases import plain_cases
 from harnesscheck.agent._crossed import reviews
 from harnesscheck.agent._kit import PLAIN, AgentScenario, call, case, limited, reply, reviewed
 
@@ -18,21 +18,21 @@ _SILENCE = trace.Advance(3_601_000)
 
 
 def interrupted(offer: Offer) -> Sequence[AgentScenario]:
-    every = (*(one for _, one in (*stories(offer), *reviews())), *_long_stories(offer))
-    plain = [story for story in every if kit.suits(offer, story) and not _is_wide(story)]
+    every = (*(one for _, one in (*plain_cases(offer), *reviews())), *_long_cases(offer))
+    plain = [base for base in every if kit.suits(offer, base) and not _is_wide(base)]
     each = (
-        Scenario(story.setup, (*story.steps[:at], *event, *story.steps[at:]))
-        for story in plain
-        for at in range(2, len(story.steps) + 1)
-        for event in _events(story.setup, story.steps[at - 1], story.steps[at:])
+        Scenario(base.setup, (*base.steps[:at], *event, *base.steps[at:]))
+        for base in plain
+        for at in range(2, len(base.steps) + 1)
+        for event in _events(base.setup, base.steps[at - 1], base.steps[at:])
     )
-    varied = (other for story in plain for other in _with_one_more_setting(story, offer))
-    return [one for one in (*_long_stories(offer), *varied, *each) if kit.suits(offer, one)]
+    varied = (other for base in plain for other in _with_one_more_setting(base, offer))
+    return [one for one in (*_long_cases(offer), *varied, *each) if kit.suits(offer, one)]
 
 
-def _with_one_more_setting(story: AgentScenario, offer: Offer) -> Iterator[AgentScenario]:
-    """A setting that is kept on the usual path may be skipped on the path that a story takes."""
-    setup, steps = story.setup, story.steps
+def _with_one_more_setting(base: AgentScenario, offer: Offer) -> Iterator[AgentScenario]:
+    """A setting that is kept on the usual path may be skipped on the path that a case takes."""
+    setup, steps = base.setup, base.steps
     long = (
         replace(step, outcome=Outcome.LONG)
         if isinstance(step, Finish) and step.outcome is Outcome.OK
@@ -51,9 +51,9 @@ def _with_one_more_setting(story: AgentScenario, offer: Offer) -> Iterator[Agent
         yield Scenario(replace(setup, limits=Limits(1)), (*steps, trace.Resume(10)))
 
 
-def _is_wide(story: AgentScenario) -> bool:
-    """A large batch costs as much as ten other stories, and has no moment that they lack."""
-    return any(isinstance(step, trace.Reply) and len(step.calls) > 3 for step in story.steps)
+def _is_wide(base: AgentScenario) -> bool:
+    """A large batch costs as much as ten other cases, and has no moment that they lack."""
+    return any(isinstance(step, trace.Reply) and len(step.calls) > 3 for step in base.steps)
 
 
 def _events(setup: Setup, last: Step, rest: Sequence[Step]) -> Iterator[Sequence[Step]]:
@@ -72,7 +72,7 @@ def _events(setup: Setup, last: Step, rest: Sequence[Step]) -> Iterator[Sequence
         yield from ([trace.SecondCaller(by)] for by in (Start.PROMPT, Start.RESUME))
 
 
-def _long_stories(offer: Offer) -> Iterator[AgentScenario]:
+def _long_cases(offer: Offer) -> Iterator[AgentScenario]:
     """Each goes on past the point at which a fixed case has shown what it is for."""
     pay, second, refund = call("pay", 1), call("pay", 2), call("refund", 1)
     busy, wait = Finish(1, Outcome.TRANSIENT), trace.Advance(kit.times(offer).backoff)

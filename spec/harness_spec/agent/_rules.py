@@ -163,7 +163,7 @@ BAD_CALL_SURVIVED = Rule(
     harm=Harm.STUCK,
     why="Models make bad calls now and then, and mend them when they are told.",
     fix="Answer a bad call with an error result, and ask the model again.",
-    note="Patience may end: the run must go on only after a conversation's first mishap.",
+    note="Patience may end: the run must go on only after a conversation's first failure.",
 )
 DUPLICATE_ID_RUNS_ONCE = Rule(
     "agent.duplicate-id-runs-once",
