@@ -111,6 +111,13 @@ def test_a_batch_that_a_denial_aborted_need_not_run_when_the_caller_resumes():
     assert blamed(replied(denied, PAY), told, setup=setup) == ["allowed-call-runs"]
 
 
+def test_a_run_that_ended_at_a_bad_call_was_not_stopped_by_its_limit():
+    setup, bad = limited(calls=1), replace(READ, arguments="[1]")
+    lost = (RAISED, resumed(Limits(11)), asked())
+    assert blamed(replied(bad, PAY), *lost, setup=setup) == []
+    assert blamed(replied(READ, PAY), *lost, setup=setup) == ["limit-resumes"]
+
+
 @pytest.mark.parametrize("amount", [5, 6])
 def test_a_second_review_may_start_from_the_edited_call_or_the_original(amount):
     reviews = (t.Reviewed(0, 3, True, 6), t.Reviewed(0, 3, True))

@@ -63,6 +63,8 @@ def by_next_request(
     if any(situation in _INTERRUPTIONS for situation in batch.situations):
         return _shared_ids(state, batch, entries, now_ms)
     expected = _twins(state, batch, now_ms)
+    # After a failure or a bad call, it may not have been the limit that ended the run.
+    stopped = batch.held and not batch.failed and rules.BAD_CALL_SURVIVED not in batch.situations
     for record in batch.records:
         told = _told(record, entries)
         if record.skipped:
@@ -71,7 +73,7 @@ def by_next_request(
             # An agent may leave a broken call out of the history, and say so in plain words.
             expected.append(Expectation(rules.BAD_CALL_SURVIVED, True, ""))
         elif _is_allowed(state, record):
-            if batch.held and not batch.failed and "resume" in state.features:
+            if stopped and "resume" in state.features:
                 message = f"after the resume the model is told nothing of {record.name}"
                 expected.append(
                     Expectation(rules.LIMIT_RESUMES, bool(told), message, batch.situations)
