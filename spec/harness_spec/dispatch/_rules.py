@@ -273,6 +273,8 @@ CANCEL_ISOLATED = Rule(
     why="Callers that share a key share a task, and a cancel travels down to it.",
     fix="Run the execution apart from its callers, and stop it only when the last has left.",
     needs=("cancel",),
+    note="A caller that is left must get an envelope. That may be an error, if the cancel has cut "
+    "off the attempt that they shared.",
 )
 CANCEL_REACHES_HANDLER = Rule(
     "dispatch.cancel-reaches-handler",
