@@ -48,7 +48,7 @@ def examine(args: argparse.Namespace, name: str) -> tuple[str, list[str]]:
             scenarios = Counter(report.scenarios) + Counter(generated=so_far)
     counts = ", ".join(f"{count} {method}" for method, count in scenarios.items())
     unmet = f"{len(caught & set(variant.unmet))} of {len(variant.unmet)} unmet SHOULDs found"
-    return f"{name:<20}{counts}; {unmet}; {time.process_time() - began:.0f} s", alarms
+    return f"{name:<26}{counts}; {unmet}; {time.process_time() - began:.0f} s", alarms
 
 
 def main() -> int:
