@@ -1,5 +1,6 @@
 """A dispatcher's own pace is not held against it, and hides none of its faults."""
 
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -52,6 +53,39 @@ def test_a_rate_limit_hides_no_lost_slot():
     assert "slots-return" in broken(
         run(target, charge(1), Finish(1, Ending.CRASHES), concurrency=1)
     )
+
+
+def lagging(before, after, *bases):
+    async def dispatch(self, call):
+        await asyncio.sleep(before)
+        envelope = await super(cls, self).dispatch(call)
+        await asyncio.sleep(after)
+        return envelope
+
+    cls = kind(*bases, dispatch=dispatch)
+    return cls.target()
+
+
+@pytest.mark.parametrize("lags", [(0.025, 0.025), (0.025, 0), (0, 0.025), (0.015, 0.2)])
+@pytest.mark.parametrize("tool", [charge, read])
+@pytest.mark.parametrize("repeat_first", [False, True])
+def test_a_repeat_may_reach_a_slow_dispatcher_after_the_key_was_freed(lags, tool, repeat_first):
+    first = replace(tool(1), key="k")
+    meeting = [Finish(1, Ending.TRANSIENT), replace(first, call=2)][:: -1 if repeat_first else 1]
+    steps = (first, Advance(30), *meeting, Advance(400), Finish(1))
+    assert run(lagging(*lags, Sound), *steps, max_attempts=1).findings == []
+
+
+@pytest.mark.parametrize("lags", [(0.025, 0.025), (0.025, 0), (0, 0.025)])
+@pytest.mark.parametrize("wait", [0, 30, 500])
+def test_a_slow_dispatcher_that_runs_a_repeat_beside_the_first_call_is_caught(lags, wait):
+    async def reserve_nothing(self, key, job):
+        pass
+
+    target = lagging(*lags, kind(Sound, reserve=reserve_nothing))
+    first = replace(charge(1), key="k")
+    steps = (first, Advance(wait), replace(first, call=2), Advance(30), Finish(1))
+    assert {"at-most-once", "key-collapses"} <= broken(run(target, *steps))
 
 
 @pytest.mark.parametrize("round_trip", [0.011, 0.025, 0.2, 0.7])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness_spec._internal import Judgement
+from harness_spec._internal import Finding, Judgement
 from harness_spec._internal.dispatch import (
     Advance,
     Answered,
@@ -41,11 +41,17 @@ def compare_with_fresh(
     fresh: Fresh[Setup, Step, Fact],
 ) -> Judgement:
     """Measuring costs two more runs, so it is done only if a trace fails without it."""
-    if not any(_ABOUT_TIME.intersection((f.rule, *f.unless)) for f in strict.findings):
+    if not any(map(_may_be_its_pace, strict.findings)):
         return strict
     lead_ms, answer_ms = _delays(offer, fresh)
     throttled = setup.concurrency is not None and _is_throttled(offer, setup.concurrency, fresh)
     return judge(setup, offer.features, facts, Pace(lead_ms, answer_ms, throttled))
+
+
+def _may_be_its_pace(finding: Finding) -> bool:
+    """Whether a repeat met an unfinished call depends on when the dispatcher got to it."""
+    about_time = _ABOUT_TIME.intersection((finding.rule, *finding.unless))
+    return bool(about_time) or finding.rule == rules.KEY_COLLAPSES.id
 
 
 def _delays(offer: Offer, fresh: Fresh[Setup, Step, Fact]) -> tuple[int, int]:

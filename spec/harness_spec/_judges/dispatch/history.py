@@ -278,7 +278,7 @@ def _place(history: History, call: Call, attempts: list[Attempt]) -> None:
     family = history.families.setdefault(call.family, [])
     key = None if call.contested or call.refusal else call.request.key
     kin = [e for e in family if key is not None and e.first.request.key == key]
-    if kin and any(other.end.moment > call.start.moment for other in kin[-1].calls):
+    if kin and _joins(history.pace, call, kin[-1], attempts):
         kin[-1].calls.append(call)
         return
     execution = Execution([call], kin[-1] if kin else None)
@@ -290,6 +290,20 @@ def _place(history: History, call: Call, attempts: list[Attempt]) -> None:
             else:
                 execution.mixed = earlier.mixed = True
     family.append(execution)
+
+
+def _joins(pace: Pace, call: Call, execution: Execution, attempts: list[Attempt]) -> bool:
+    """A slow dispatcher may get to a repeat only after the first call has let go of the key."""
+    end = max(other.end for other in execution.calls)
+    if end.moment <= call.start.moment:
+        return False
+    let_go = end.at - pace.answer_ms
+    if not (pace.lead_ms or pace.answer_ms) or let_go > call.start.at + pace.lead_ms:
+        return True
+    following = next((a for a in attempts if call.start < a.start < call.end), None)
+    if following is None or following.start.at < let_go:
+        return True
+    return following.start < end and following.exit.at <= let_go
 
 
 def _ran_at_once(execution: Execution, now: When, attempts: list[Attempt]) -> bool:
