@@ -69,10 +69,13 @@ def lagging(before, after, *bases):
 @pytest.mark.parametrize("lags", [(0.025, 0.025), (0.025, 0), (0, 0.025), (0.015, 0.2)])
 @pytest.mark.parametrize("tool", [charge, read])
 @pytest.mark.parametrize("repeat_first", [False, True])
-def test_a_repeat_may_reach_a_slow_dispatcher_after_the_key_was_freed(lags, tool, repeat_first):
+@pytest.mark.parametrize("before", [(), (read(9), Cancel(9))], ids=["plain", "after a cancel"])
+def test_a_repeat_may_reach_a_slow_dispatcher_once_the_key_is_free(
+    lags, tool, repeat_first, before
+):
     first = replace(tool(1), key="k")
     meeting = [Finish(1, Ending.TRANSIENT), replace(first, call=2)][:: -1 if repeat_first else 1]
-    steps = (first, Advance(30), *meeting, Advance(400), Finish(1))
+    steps = (*before, first, Advance(30), *meeting, Advance(400), Finish(1))
     assert run(lagging(*lags, Sound), *steps, max_attempts=1).findings == []
 
 

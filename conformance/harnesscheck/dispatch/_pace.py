@@ -51,7 +51,7 @@ def compare_with_fresh(
 def _may_be_its_pace(finding: Finding) -> bool:
     """Whether a repeat met an unfinished call depends on when the dispatcher got to it."""
     about_time = _ABOUT_TIME.intersection((finding.rule, *finding.unless))
-    return bool(about_time) or finding.rule == rules.KEY_COLLAPSES.id
+    return bool(about_time) or rules.KEY_COLLAPSES.id in (finding.rule, *finding.context)
 
 
 def _delays(offer: Offer, fresh: Fresh[Setup, Step, Fact]) -> tuple[int, int]:
