@@ -7,12 +7,14 @@ import pytest
 
 from harness_spec import RULES
 from harness_spec._judges.blame import Finding, Judgement
+from harness_spec.loop import _trace as loop_trace
 from harnesscheck._core.part import Scenario
-from harnesscheck._search.run import SystemUnderTest
+from harnesscheck._search.run import SystemUnderTest, Watch, play
 from harnesscheck._search.shrink import Shrink
 from harnesscheck._search.tally import Charge, Tally
 from harnesscheck._search.units import Enumeration, Walks, waves
 from harnesscheck._targets.in_process import InProcess
+from harnesscheck._targets.loader import load_target
 from stateful_tests.dispatch.sound import Sound
 
 MUST, SHOULD = RULES["dispatch.always-answers"], RULES["dispatch.cancel-isolated"]
@@ -105,3 +107,18 @@ def test_early_walks_change_the_order_of_the_search_and_none_of_its_scenarios(ef
     assert sorted(early, key=str) == sorted(plain, key=str)
     before = takewhile(lambda item: item != ("enumerated", 3), early)
     assert plan.early_walks <= sum(type(item) is int for item in before) < 2 * plan.early_walks
+
+
+def test_a_scenario_that_is_run_again_gives_a_sign_of_life_at_every_step():
+    heard = []
+
+    class Listening(Watch):
+        def step(self, step):
+            heard.append("step")
+
+        def beat(self):
+            heard.append("beat")
+
+    sut = SystemUnderTest.of(InProcess(load_target("reference")), "loop", Listening())
+    outcome = play(sut, Scenario(loop_trace.Setup(((1, 1, 1),)), ()))
+    assert heard == ["step"] * outcome.steps_run + ["beat"] * outcome.steps_run

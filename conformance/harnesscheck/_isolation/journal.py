@@ -41,11 +41,15 @@ class Journal(Watch):
         if self._end + len(entry) <= SIZE:
             self._memory[self._end : self._end + len(entry)] = entry
             self._end += len(entry)
-        self._beat()
+        self.beat()
+
+    def beat(self) -> None:
+        self._pulse += 1
+        _HEAD.pack_into(self._memory, 0, self._pulse, self._end)
 
     def end(self) -> None:
         self._end = 0
-        self._beat()
+        self.beat()
 
     def pulse(self) -> tuple[int, bool]:
         """A number that changes with every step, and whether a scenario is under way."""
@@ -70,7 +74,3 @@ class Journal(Watch):
         if len(pair[1]) <= _SMALL:
             self._pickled[id(step)] = pair
         return pair
-
-    def _beat(self) -> None:
-        self._pulse += 1
-        _HEAD.pack_into(self._memory, 0, self._pulse, self._end)

@@ -43,6 +43,9 @@ class Watch:
     def step(self, step: object) -> None:
         pass
 
+    def beat(self) -> None:
+        """A step is run again: no part of the scenario, but a sign of life."""
+
     def end(self) -> None:
         pass
 
@@ -187,8 +190,11 @@ class Run:
         return self._world
 
     def _rerun(self) -> list[object]:
-        world = self._fresh(self.setup, seed=1)
-        return [fact for step in self._sent for fact in world.step(step)]
+        world, facts = self._fresh(self.setup, seed=1), list[object]()
+        for step in self._sent:
+            self.sut.watch.beat()
+            facts += world.step(step)
+        return facts
 
 
 def drive(sut: SystemUnderTest, setup: object, script: Callable[[Run], None]) -> Outcome:
