@@ -12,7 +12,7 @@ test: $(VENV)/.dev ## the tests that take minutes at most
 	$(BIN)/pytest -n auto -rfEs
 
 test-slow: $(VENV)/.all $(VENV)/gemini/.done ## every mutant, every framework, every planted bug
-	$(BIN)/pytest -n auto -rfEs -m slow
+	$(BIN)/pytest -n auto -rfEs -m slow --durations 10
 
 test-release: $(VENV)/.all ## release 1.0.0's programs, names and files, from git, on this code
 	$(BIN)/pytest -n auto -rfEs -m release tests/release
