@@ -66,6 +66,25 @@ def test_harm_that_only_a_control_meets_is_a_violation():
         assert "agent.at-most-once" in violated(check(mutant.target, "agent"))
 
 
+@pytest.mark.slow
+def test_a_stack_overflow_is_not_shrunk_so_far_that_a_shallower_caller_misses_it():
+    (mutant,) = (m for m in mutants_of("loop") if m.name == "recurses")
+
+    def from_deep_down(frames):
+        if frames:
+            return from_deep_down(frames - 1)
+        with mock.patch.object(part_search, "waves", only_the_long_plan):
+            return violated(check(mutant.target, "loop"))["loop.long-plans"]
+
+    def only_the_long_plan(part, offer, *_):
+        return [[Fixed(part.name, (part.cases(offer)["long plan"],))]]
+
+    replay = Replay("loop", from_deep_down(100).scenario)
+    assert (
+        "loop.long-plans" in replay(SystemUnderTest.of(InProcess(mutant.target), "loop")).failures
+    )
+
+
 def check_until_caught(mutant, part):
     """The cases, schedules and walks of `quick`, and then its dearer units for as long as needed.
 

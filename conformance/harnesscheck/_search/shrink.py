@@ -19,6 +19,7 @@ _MAX_RUNS = {False: 1500, True: 15}  # by whether the clock is real, where a run
 _CONFIRMATIONS = {False: 2, True: 3}
 _PAIRS_UP_TO = 12  # steps; beyond that there are too many pairs
 _HEADROOM = 8  # past a threshold, so that other steps which fill the store can be deleted
+_STACK_HEADROOM = 150  # or the stack would not overflow in a replay whose caller is less deep
 _MOST_LINES, _AT_EACH_END = 60, 12
 _outcomes: WeakKeyDictionary[Subject, dict[str, Outcome]] = WeakKeyDictionary()
 
@@ -50,10 +51,15 @@ class Shrink:
     def __call__(self, sut: SystemUnderTest) -> Shrunk:
         seen = Tally()
         fails = partial(self._failure, sut, seen)
-        for scenario in filter(fails, self.scenarios):
-            # Sized down first, as each run then costs less; and last, for the exact threshold.
-            smallest = _minimise(sut, _threshold(sut, scenario, fails, _HEADROOM), fails)
-            smallest = _threshold(sut, smallest, fails)
+        for scenario in self.scenarios:
+            if (failure := fails(scenario)) is None:
+                continue
+            if _overflows_the_stack(failure[0]) and sut.part.size(scenario):
+                smallest = _threshold(sut, scenario, fails, _STACK_HEADROOM)
+            else:
+                # Sized down first, as each run then costs less; and last, for the exact threshold.
+                smallest = _minimise(sut, _threshold(sut, scenario, fails, _HEADROOM), fails)
+                smallest = _threshold(sut, smallest, fails)
             first, *again = (fails(smallest) for _ in range(_CONFIRMATIONS[sut.offer.real_clock]))
             if first and all(again):
                 return Shrunk(
@@ -76,6 +82,10 @@ class Shrink:
             if f.rule == rule and {*f.unless} <= {*unless} and {*f.context} <= {*context}
         )
         return next(((outcome, finding) for finding in same), None)
+
+
+def _overflows_the_stack(outcome: Outcome) -> bool:
+    return any(RecursionError.__name__ in finding.message for finding in outcome.findings)
 
 
 def _threshold(
